@@ -1,0 +1,9 @@
+"""One module for each host library, imported only when that library is watched.
+
+Each lists its adapters in `ADAPTERS`. The names here are what an adapter is built from.
+"""
+
+from runwatch._hosted import Adapter, HostMonitor, Watcher
+from runwatch.adapters._hook import Hook
+
+__all__ = ["Adapter", "Hook", "HostMonitor", "Watcher"]

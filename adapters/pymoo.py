@@ -1,0 +1,221 @@
+"""pymoo's single-objective algorithms, through `minimize`, `next` or ask / tell."""
+
+import copy
+import math
+import pickle
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from pymoo.algorithms.soo.nonconvex.cmaes import CMAES
+from pymoo.algorithms.soo.nonconvex.de import DE
+from pymoo.algorithms.soo.nonconvex.ga import GA
+from pymoo.algorithms.soo.nonconvex.pso import PSO
+from pymoo.core.algorithm import Algorithm
+from pymoo.core.population import Population
+from pymoo.operators.control import NoParameterControl
+from pymoo.termination.default import DefaultSingleObjectiveTermination
+from pymoo.termination.max_eval import MaximumFunctionCallTermination
+from pymoo.termination.max_gen import MaximumGenerationTermination
+
+from runwatch._errors import UnsupportedError
+from runwatch._hosted import Adapter, HostMonitor
+from runwatch._signal import Action, Signal
+from runwatch._types import Array, Settings
+from runwatch.adapters._hook import Hook
+
+_CMA_RULES_OFF = {
+    **dict.fromkeys(["tolfun", "tolfunhist", "tolx", "tolstagnation", "tolconditioncov"], 0),
+    **dict.fromkeys(["tolflatfitness", "tolfacupx", "tolupsigma"], math.inf),
+    "tolxstagnation": False,
+}
+
+
+class _Hook(Hook):
+    """`minimize` copies the algorithm and this hook with it, so each copy has its own run."""
+
+    methods = ("setup", "run", "advance", "result")
+    _incumbent: Any = None
+    _settings_at_start: Settings | None = None
+
+    def __deepcopy__(self, memo: dict) -> "_Hook":
+        if self.optimizer.history is None:  # `save_history` is taking one of its snapshots.
+            return self
+        twin = memo[id(self)] = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def setup(self, problem: Any, *args: Any, **kwargs: Any) -> Any:
+        if problem.n_obj != 1:
+            raise UnsupportedError(
+                f"runwatch follows one objective, and this problem has {problem.n_obj}."
+            )
+        algorithm = self.original("setup")(problem, *args, **kwargs)
+        if self.watcher.plan.owns_convergence:
+            termination = algorithm.termination
+            is_default = pickle.dumps(DefaultSingleObjectiveTermination()) == _fingerprint(
+                termination
+            )
+            if is_default and "termination" not in kwargs:
+                termination.criteria = [termination.max_gen, termination.max_evals]
+            if isinstance(algorithm, CMAES):
+                given = {k: v for k, v in algorithm.options.items() if v != CMAES().options.get(k)}
+                algorithm.options |= _CMA_RULES_OFF | given
+        self.monitor, self._incumbent = None, None
+        return algorithm
+
+    def _current(self) -> HostMonitor:
+        self.monitor = self.monitor or self.watcher.start()
+        return self.monitor
+
+    def run(self) -> Any:
+        with self._current():
+            return self.original("run")()
+
+    def advance(self, infills: Any = None, **kwargs: Any) -> Any:
+        algorithm, monitor = self.optimizer, self._current()
+        if infills is not None:
+            monitor.guarded(self._count, monitor, infills)
+        self.original("advance")(infills, **kwargs)
+        monitor.guarded(self._observe, monitor)
+        if algorithm.termination.has_terminated():
+            monitor.ended_by("pymoo's termination")
+            return self.result()
+        if monitor.stopped:
+            algorithm.termination.terminate()
+            algorithm.termination.update(algorithm)
+            algorithm.finalize()
+            return self.result()
+        return algorithm.opt
+
+    def result(self) -> Any:
+        algorithm = self.optimizer
+        if self._incumbent is not None:
+            algorithm.opt = self._best_of(Population.merge(self._incumbent, algorithm.opt))
+        result = self.original("result")()
+        if self.watcher.sign < 0 and result.F is not None:
+            result.F = -result.F
+        result.runwatch = self
+        return result
+
+    def _count(self, monitor: HostMonitor, infills: Any) -> None:
+        values = _values(infills)
+        monitor.count_all(values, [member.X for member in infills], self._violations(infills))
+        finite = np.isfinite(values)
+        if self.watcher.sign < 0 or (monitor.plan.actions and not finite.all()):
+            infills.set("F", np.where(finite, self.watcher.sign * values, np.inf)[:, None])
+
+    def _violations(self, population: Any) -> Array | None:
+        if self.optimizer.problem.has_constraints():
+            return population.get("CV")[:, 0]
+        return None
+
+    def _observe(self, monitor: HostMonitor) -> None:
+        algorithm = self.optimizer
+        population = algorithm.pop
+        if monitor.run.generations < 2:  # The first generation of CMAES has a size of its own.
+            monitor.expect(self._budget(monitor) if monitor.run.generations else None)
+        positions = np.array([member.X for member in population])
+        signal = monitor.show(
+            self.watcher.sign * _values(population),
+            positions if positions.dtype.kind in "fiub" and positions.ndim == 2 else None,
+            violation=self._violations(population),
+            settings=_settings(algorithm),
+        )
+        if signal.action is Action.RETUNE:
+            self._settings_at_start = self._settings_at_start or _settings(algorithm)
+            _retune(algorithm, signal.settings or {})
+        elif signal.action is Action.RESTART and not algorithm.termination.has_terminated():
+            self._restart(monitor, signal)
+
+    def _budget(self, monitor: HostMonitor) -> float:
+        run, limits = monitor.run, [math.inf]
+        cost = len(self.optimizer.off)
+        for rule in _rules(self.optimizer.termination):
+            if isinstance(rule, MaximumGenerationTermination) and rule.n_max_gen:
+                limits.append(run.evaluations + cost * (rule.n_max_gen - self.optimizer.n_gen + 1))
+            elif isinstance(rule, MaximumFunctionCallTermination) and rule.n_max_evals:
+                limits.append(rule.n_max_evals)
+        return min(limits)
+
+    def _restart(self, monitor: HostMonitor, signal: Signal) -> None:
+        algorithm = self.optimizer
+        earlier = Population.empty() if self._incumbent is None else self._incumbent
+        self._incumbent = self._best_of(Population.merge(earlier, algorithm.opt))
+        algorithm.is_initialized = False
+        _retune(algorithm, self._settings_at_start or {})
+        if isinstance(algorithm, CMAES):
+            algorithm.options["seed"] = int(algorithm.random_state.integers(1, 2**31))
+            if signal.population:
+                algorithm.options["popsize"] = signal.population
+        else:
+            sampling = algorithm.initialization.sampling
+            if not callable(sampling):  # A given first population would only repeat the search.
+                algorithm.initialization = GA().initialization
+            if signal.population and isinstance(algorithm, DE | GA):
+                growth = signal.population / algorithm.pop_size
+                algorithm.n_offsprings = round(algorithm.n_offsprings * growth)
+            algorithm.pop_size = signal.population or algorithm.pop_size
+        monitor.restarted()
+
+    @staticmethod
+    def _best_of(population: Any) -> Any:
+        return population[np.lexsort((_values(population), population.get("CV")[:, 0]))[:1]]
+
+
+def _values(population: Any) -> Array:
+    return np.concatenate([member.F for member in population])
+
+
+def _fingerprint(termination: Any) -> bytes | None:
+    is_candidate = type(termination) is DefaultSingleObjectiveTermination
+    return pickle.dumps(termination) if is_candidate else None
+
+
+def _rules(termination: Any) -> Iterator[Any]:
+    """The rules of which any one ends the run."""
+    yield termination
+    if type(termination).__name__ != "TerminateIfAll":
+        for inner in getattr(termination, "criteria", getattr(termination, "terminations", ())):
+            yield from _rules(inner)
+
+
+def _has_fixed_de_settings(algorithm: Any) -> bool:
+    control = getattr(getattr(algorithm, "mating", None), "control", None)
+    return isinstance(algorithm, DE) and isinstance(control, NoParameterControl)
+
+
+def _has_fixed_pso_settings(algorithm: Any) -> bool:
+    return isinstance(algorithm, PSO) and not algorithm.adaptive
+
+
+def _settings(algorithm: Any) -> Settings:
+    if _has_fixed_de_settings(algorithm):
+        return {"F": algorithm.mating.F.value, "CR": algorithm.mating.CR.value}
+    if _has_fixed_pso_settings(algorithm):
+        return {"w": algorithm.w, "c1": algorithm.c1, "c2": algorithm.c2}
+    return {}
+
+
+def _retune(algorithm: Any, settings: Settings) -> None:
+    for name, value in settings.items():
+        if isinstance(algorithm, DE):
+            getattr(algorithm.mating, name).set(float(np.mean(value)))
+        else:
+            setattr(algorithm, name, value)
+
+
+def _adapter(name: str, accepts: Callable, restart: bool, retune: tuple[str, ...] = ()) -> Adapter:
+    return Adapter(name, accepts, _Hook.attach, restart, retune, constraints=True)
+
+
+ADAPTERS = [
+    _adapter("pymoo's DE", _has_fixed_de_settings, True, ("F", "CR")),
+    _adapter("pymoo's PSO with adaptive=False", _has_fixed_pso_settings, True, ("w", "c1", "c2")),
+    _adapter(
+        "pymoo's GA, CMAES and self-adapting DE and PSO",
+        lambda algorithm: isinstance(algorithm, GA | CMAES | DE | PSO),
+        True,
+    ),
+    _adapter("other pymoo algorithms", lambda algorithm: isinstance(algorithm, Algorithm), False),
+]

@@ -1,0 +1,39 @@
+"""Stop, restart or retune an optimizer from a forecast of the gain still to come."""
+
+from pathlib import Path as _Path
+
+# In a checkout, adapters/ and trained/ lie beside this folder; an install has them inside it.
+if not (_Path(__file__).parent / "adapters").is_dir():
+    __path__.append(str(_Path(__file__).parent.parent))
+
+from runwatch._errors import ModelError, RunFileError, RunwatchError, UnsupportedError
+from runwatch._forecast import Forecast
+from runwatch._monitor import Monitor
+from runwatch._report import Report
+from runwatch._signal import Action, Reason, Signal
+from runwatch._state import RunState
+from runwatch._watch import callback, report, watch
+from runwatch.policies import Limit, Observe, Policy, Restart, Retune, Stop
+
+__all__ = [
+    "Action",
+    "Forecast",
+    "Limit",
+    "ModelError",
+    "Monitor",
+    "Observe",
+    "Policy",
+    "Reason",
+    "Report",
+    "Restart",
+    "Retune",
+    "RunFileError",
+    "RunState",
+    "RunwatchError",
+    "Signal",
+    "Stop",
+    "UnsupportedError",
+    "callback",
+    "report",
+    "watch",
+]

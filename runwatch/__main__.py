@@ -1,0 +1,3 @@
+from runwatch.cli import app
+
+app(prog_name="runwatch")

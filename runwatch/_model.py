@@ -1,0 +1,91 @@
+"""Load a model folder and run its graph."""
+
+import os
+from functools import cached_property, lru_cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from runwatch._errors import ModelError
+from runwatch._forecast import Forecast
+from runwatch._manifest import MANIFEST_NAME, Manifest, Stored
+from runwatch._types import Array
+
+M = TypeVar("M", bound=Stored)
+
+
+class Graph(Generic[M]):
+    """An ONNX graph with its manifest. It is immutable, and shared between runs and threads."""
+
+    def __init__(self, manifest: M, graph: bytes) -> None:
+        import onnxruntime
+
+        self.manifest, self.graph = manifest, graph
+        # One thread that never spins: the cores belong to the user's objective.
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # onnxruntime's exceptions share no narrower base.
+            raise ModelError(f"onnxruntime cannot load the model's graph: {error}") from error
+        self._inputs = [node.name for node in self._session.get_inputs()]
+        self._outputs = [node.name for node in self._session.get_outputs()]
+
+    def run(self, **inputs: Array) -> dict[str, Array]:
+        """Inputs that the graph does not use are left out."""
+        outputs = self._session.run(self._outputs, {name: inputs[name] for name in self._inputs})
+        return dict(zip(self._outputs, outputs, strict=True))
+
+    def __deepcopy__(self, memo: dict) -> Any:
+        return self
+
+    def __reduce__(self) -> tuple:
+        # A checkpoint carries its model, so it resumes alike on any machine.
+        return type(self), (self.manifest, self.graph)
+
+
+class Model(Graph[Manifest]):
+    """A forecaster: `window`, `reach` and `context` in, `exceedance` and `stop_score` out."""
+
+    @cached_property
+    def levels(self) -> Array:
+        return np.array(self.manifest.levels)
+
+    def distribution(self, horizon: float, scale: float, exceedance: Array) -> Forecast:
+        """One row of the graph's output as a forecast for `horizon` evaluations."""
+        if not scale > 0:
+            return Forecast.unknown(horizon)
+        # The running minimum irons out rounding errors of the graph's single precision.
+        chances = np.minimum.accumulate(np.minimum(exceedance, float(horizon > 0), dtype=float))
+        if not chances[-1] >= 0:
+            raise ModelError("The model's forecast is not a probability.")
+        return Forecast(horizon, scale, self.levels, chances)
+
+    @cached_property
+    def threshold(self) -> Any:
+        """`Calibration.threshold`, remembered because the live path asks at every checkpoint."""
+        calibration = self.manifest.calibration
+        return lru_cache(calibration.threshold) if calibration else lambda *_: np.inf
+
+
+def shipped(name: str) -> Path:
+    return Path(str(files("runwatch.trained"))) / name
+
+
+def load_model(path: str | os.PathLike | Model | None = None) -> Model:
+    """The model in a folder, or the shipped one."""
+    if isinstance(path, Model):
+        return path
+    folder = shipped("forecaster") if path is None else Path(path).expanduser().absolute()
+    files_now = sorted(folder.glob("*.onnx")) + sorted(folder.glob(MANIFEST_NAME))
+    stamps = tuple((stat.st_mtime_ns, stat.st_size) for stat in map(os.stat, files_now))
+    return _load(folder, stamps)
+
+
+@lru_cache(maxsize=8)
+def _load(folder: Path, stamps: tuple) -> Model:
+    return Model(*Manifest.read(folder))

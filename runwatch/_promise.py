@@ -1,0 +1,34 @@
+"""The terms of the stop promise, shared by the live path, calibration and scoring.
+
+These functions take single numbers or whole columns alike.
+"""
+
+from typing import Any
+
+import numpy as np
+
+OPEN_ENDED_MULTIPLE = 3
+"""Without a budget, the promise covers a run this many times as long as it is now."""
+
+_FEWEST_CHECKPOINTS = 6
+_STILL_GAINING = 3
+
+
+def tolerance_for(best: Any, first_spread: Any, atol: float | None, rtol: float | None) -> Any:
+    """The gain that is too small to matter."""
+    if atol is not None or rtol is not None:
+        return (atol or 0.0) + (rtol or 0.0) * abs(best)
+    # The spread caps what a large offset does; the second term serves an optimum at 0.
+    relative = 1e-6 * np.minimum(abs(best), first_spread)
+    return np.maximum(relative, 1e-16 * np.minimum(1.0, first_spread))
+
+
+def may_stop(checkpoint: Any, first_spread: Any, latest_gain: Any, tolerance: Any) -> Any:
+    """Whether the model is asked at all. A run that has seen only equal values never stops."""
+    settled = latest_gain <= _STILL_GAINING * tolerance
+    return (checkpoint >= _FEWEST_CHECKPOINTS) & (first_spread > 0) & settled
+
+
+def reach(horizon: Any, age: Any) -> Any:
+    """A horizon as models take it: in decades above the run's age. Both are in evaluations."""
+    return np.log10(np.maximum(horizon, 1e-3) / age)

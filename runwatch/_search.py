@@ -1,0 +1,122 @@
+"""One uninterrupted search: from the start or a restart to the next restart or the end."""
+
+import copy
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from runwatch._forecast import Forecast
+from runwatch._model import Model
+from runwatch._promise import OPEN_ENDED_MULTIPLE, may_stop, reach
+from runwatch._types import Array, View
+from runwatch.encodings.populations import raw_features, select
+from runwatch.encodings.summary import CONTEXT_SIZE, Summary
+from runwatch.encodings.trace import Column, Trace, view_of
+
+
+class Outlook(NamedTuple):
+    """What the model makes of a search and of the gain that would matter."""
+
+    forecast: Forecast
+    stop_score: float
+
+
+class Search:
+    """Values here are minimised: objective values, or violations while nothing is feasible."""
+
+    def __init__(self, model: Model, started_at: int = 0, feasible: bool = True) -> None:
+        self.model, self.started_at, self.feasible = model, started_at, feasible
+        self.trace = Trace()
+        self.updates = 0
+        self.latest: tuple[Array, Array | None] = np.empty(0), None
+        """The values and positions of the latest generation."""
+        self._populations: deque[tuple[Array, Array]] | None = None
+        if model.manifest.encoding != "summary":
+            self._populations = deque(maxlen=model.manifest.window + 1)
+
+    def add(self, values: Array, positions: Array | None, evaluations: int) -> bool:
+        """Take one generation, and say whether it became a checkpoint."""
+        if self._populations is not None and positions is not None:
+            self._populations.append((values, positions))
+        self.updates += 1
+        self.latest = values, positions
+        return self.trace.add(values, positions, evaluations)
+
+    def snapshot(self) -> "Search":
+        """A copy that later generations leave alone; checkpoints are only ever appended."""
+        twin = copy.copy(self)
+        twin.trace, twin._populations = copy.copy(self.trace), copy.copy(self._populations)
+        return twin
+
+    @property
+    def size(self) -> int:
+        return len(self.latest[0])
+
+    @property
+    def view(self) -> View:
+        return view_of(self.trace.rows[-1])
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether every value so far has been the same."""
+        return not self.trace.first_spread
+
+    def has_settled(self, needed_gain: float) -> bool:
+        """Whether the latest gain is small enough for the model to be asked about stopping."""
+        trace = self.trace
+        if len(trace) < 2:
+            return False
+        latest_gain = trace.rows.item(-2, Column.BEST) - trace.best
+        return bool(may_stop(len(trace) - 1, trace.first_spread, latest_gain, needed_gain))
+
+    def outlook(self, needed_gain: float, remaining: float | None) -> Outlook:
+        """The model's view at the latest checkpoint, for `remaining` more evaluations."""
+        horizon = self.horizon(remaining)
+        summary, last = Summary(self.trace.rows), np.array([len(self.trace) - 1])
+        [forecast], scores = self._ask(summary, last, horizon, summary.context(last, needed_gain))
+        return Outlook(forecast, float(scores[0]))
+
+    def horizon(self, remaining: float | None) -> float:
+        """The evaluations that the promise covers."""
+        return (
+            (OPEN_ENDED_MULTIPLE - 1) * self.trace.evaluations if remaining is None else remaining
+        )
+
+    def forecast(self, evaluations: float) -> Forecast:
+        """From the latest generation, checkpoint or not."""
+        rows = self.trace.rows_until_now()
+        if not (len(rows) and self.feasible and rows[-1, Column.FIRST_SPREAD]):
+            return Forecast.unknown(evaluations)
+        if self._populations is not None:
+            return self._forecast_from_populations(evaluations)
+        return self._ask(Summary(rows), np.array([len(rows) - 1]), evaluations)[0][0]
+
+    def past_forecasts(self, horizons: Array) -> list[Forecast]:
+        """What the model said at every checkpoint, each for its own horizon."""
+        if self._populations is not None or not self.feasible:
+            return [Forecast.unknown(horizon) for horizon in horizons]
+        return self._ask(Summary(self.trace.rows), np.arange(len(self.trace)), horizons)[0]
+
+    def _ask(
+        self, summary: Summary, at: Array, horizon: Array | float, context: Array | None = None
+    ) -> tuple[list[Forecast], Array]:
+        horizons = np.full(len(at), horizon, dtype=float)
+        outputs = self.model.run(
+            window=summary.windows(at, self.model.manifest.window),
+            reach=reach(horizons, summary.rows[at, Column.EVALUATIONS]).astype(np.float32),
+            context=np.zeros((len(at), CONTEXT_SIZE), np.float32) if context is None else context,
+        )
+        parts = zip(
+            horizons.tolist(), summary.scale[at].tolist(), outputs["exceedance"], strict=True
+        )
+        return [self.model.distribution(*part) for part in parts], outputs["stop_score"]
+
+    def _forecast_from_populations(self, evaluations: float) -> Forecast:
+        manifest = self.model.manifest
+        if self._populations is None or len(self._populations) <= manifest.window:
+            return Forecast.unknown(evaluations)
+        values, positions = map(np.array, zip(*self._populations, strict=True))
+        features = select(raw_features(manifest.encoding, values, positions), manifest.columns)
+        outputs = self.model.run(window=features[None, 1:])
+        return self.model.distribution(evaluations, 1.0, outputs["exceedance"][0])

@@ -1,0 +1,97 @@
+"""What is known about a run, as policies see it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from runwatch._errors import ModelError
+from runwatch._forecast import Forecast
+from runwatch._model import Model
+from runwatch._promise import tolerance_for
+from runwatch._search import Search
+from runwatch._signal import Action, Signal
+from runwatch._types import Settings
+
+
+@dataclass(slots=True)
+class RunState:
+    """Policies read this and never change it."""
+
+    model: Model
+    budget: int | None
+    maximize: bool
+    actions: frozenset[Action]
+    """The actions that the policy may take and the host can carry out."""
+    searches: list[Search]
+    """One for the start and one for each restart."""
+    evaluations: int = 0
+    generations: int = 0
+    generation_cost: int = 0
+    """Evaluations spent on the latest generation."""
+    seconds: float = 0.0
+    non_finite: int = 0
+    lowest: float = math.inf
+    """The best value as minimised: negated when maximising."""
+    violation: float = math.inf
+    """Of the best point: 0 once anything is feasible."""
+    best_x: Any = None
+    settings: Settings = field(default_factory=dict)
+    at_checkpoint: bool = False
+    """The model takes in generations 4% of the search's age apart; this is one of them."""
+    signals: list[Signal] = field(default_factory=list)
+
+    @property
+    def search(self) -> Search:
+        return self.searches[-1]
+
+    @property
+    def best_value(self) -> float | None:
+        """In the objective's own sign; None until there is a finite value."""
+        return self.in_user_sign(self.lowest) if self.lowest < math.inf else None
+
+    @property
+    def remaining(self) -> int | None:
+        return None if self.budget is None else max(self.budget - self.evaluations, 0)
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the budget has no room for another generation."""
+        return (
+            self.budget is not None and self.evaluations + (self.generation_cost or 1) > self.budget
+        )
+
+    @property
+    def deficit(self) -> float:
+        """How far the current search lies behind the best of the earlier ones."""
+        if len(self.searches) == 1:
+            return 0.0
+        return self.search.trace.best - min(s.trace.best for s in self.searches if s.feasible)
+
+    def in_user_sign(self, minimised: Any) -> Any:
+        return -minimised if self.maximize else minimised
+
+    def tolerance(self, atol: float | None = None, rtol: float | None = None) -> float | None:
+        """None while no value, or for the default tolerance no spread, has been seen."""
+        spreads = (search.trace.first_spread for search in self.searches if search.feasible)
+        first_spread = next(filter(None, spreads), 0.0)
+        if self.lowest == math.inf or (not first_spread and atol is None and rtol is None):
+            return None
+        return float(tolerance_for(self.lowest, first_spread, atol, rtol))
+
+    def agreeing_searches(self, tolerance: float) -> int:
+        """How many searches came within `tolerance` of the best of them."""
+        bests = [s.trace.best for s in self.searches if s.feasible and not s.is_flat]
+        # Each may itself have ended a tolerance short, so the comparison allows for that.
+        return sum(best <= min(bests) + 2 * tolerance for best in bests)
+
+    def forecast(self, generations: int | None = None) -> Forecast:
+        """The current search's gain over that many generations, or to the end of the budget."""
+        search, fixed = self.search, self.model.manifest.horizon
+        if generations is not None and not generations >= 0:
+            raise ValueError(f"generations must be 0 or more, got {generations!r}")
+        if fixed and generations not in (None, fixed):
+            raise ModelError(f"This model forecasts only {fixed} generations, not {generations}.")
+        generations = fixed or generations
+        if generations is None:
+            return search.forecast(search.horizon(self.remaining))
+        return search.forecast(generations * max(self.generation_cost, 1))

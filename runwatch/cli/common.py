@@ -1,0 +1,66 @@
+"""Options and output that several commands share."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from runwatch._errors import RunwatchError
+from runwatch.display.text import printable
+
+
+def _column(holds: str) -> Any:
+    return typer.Option(help=f"A table's column with {holds}.", rich_help_panel="Reading logs")
+
+
+Direction = Annotated[
+    bool | None,
+    typer.Option(
+        "--maximize/--minimize",
+        help="For logs that give no direction.",
+        rich_help_panel="Reading logs",
+    ),
+]
+ValueColumn = Annotated[str | None, _column("the objective's values")]
+GenerationColumn = Annotated[str | None, _column("the generation")]
+RunColumn = Annotated[str | None, _column("the name of the run")]
+EvaluationsColumn = Annotated[str | None, _column("the evaluations so far")]
+PositionColumns = Annotated[list[str] | None, _column("one variable; repeat for each")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Jobs = Annotated[int, typer.Option(help="Local processes; -1 for one on each core.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on.")
+]
+
+
+def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
+    """Bad input gets its message, and no traceback."""
+
+    @wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        try:
+            return command(*args, **kwargs)
+        except ValidationError as error:
+            message = "; ".join(f"--{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+        except (RunwatchError, ValueError, OSError) as error:
+            message = str(error)
+        print("Error:", *map(printable, message.splitlines()), file=sys.stderr)
+        raise typer.Exit(1)
+
+    return run
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for number, name in enumerate(header):
+        table.add_column(name, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 160).print(table)

@@ -1,0 +1,56 @@
+"""`runwatch demo`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from runwatch import report, watch
+from runwatch._types import Array
+from runwatch.cli.common import print_table
+
+_CHANNELS = np.linspace(0, 10, 120)
+_TRUTH = np.array([20, 90, 4.2, 0.5, 45, 5.6, 0.8])
+_BOUNDS = [(1, 100), *[(0, 200), (0, 10), (0.1, 3)] * 2]
+
+
+def _spectrum(parameters: Array) -> Array:
+    """Expected counts: a background, and two peaks with a height, a centre and a width each."""
+    height, centre, width = parameters[1:].reshape(2, 3).T[..., None]
+    return parameters[0] + (height * np.exp(-0.5 * ((_CHANNELS - centre) / width) ** 2)).sum(axis=0)
+
+
+def demo(
+    seed: int = 0,
+    html: Annotated[Path | None, typer.Option(metavar="OUT", help="Also write a page.")] = None,
+) -> None:
+    """Fit a spectrum three times: with scipy's stop rule, with the full budget, and watched."""
+    from scipy.optimize import differential_evolution
+
+    counts = np.random.default_rng(seed).poisson(_spectrum(_TRUTH))
+
+    def negative_log_likelihood(parameters: Array) -> float:
+        expected = _spectrum(parameters)
+        return float(expected.sum() - counts @ np.log(expected))
+
+    print("Fitting two overlapping peaks to Poisson counts by differential evolution (no polish).")
+    solvers = {
+        "scipy's default rule": (differential_evolution, {}),
+        "the full budget": (differential_evolution, {"atol": -math.inf}),
+        "watched": (watch(differential_evolution), {}),
+    }
+    results = {
+        name: solve(negative_log_likelihood, _BOUNDS, rng=seed, polish=False, **options)
+        for name, (solve, options) in solvers.items()
+    }
+    lowest = min(result.fun for result in results.values())
+    rows = (
+        [name, f"{r.nfev:,}", f"{r.fun:.5f}", f"{r.fun - lowest:.2g}"]
+        for name, r in results.items()
+    )
+    print_table(["stopped by", "evaluations", "-log likelihood", "above the best"], rows)
+    print(watched := report(results["watched"]))
+    if html:
+        watched.to_html(html)

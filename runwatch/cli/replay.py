@@ -1,0 +1,101 @@
+"""`runwatch replay`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from runwatch import Report, Stop, runs
+from runwatch._errors import RunFileError
+from runwatch._model import load_model
+from runwatch.cli import common
+from runwatch.display.page import write_page
+
+
+def replay(
+    files: Annotated[list[Path], typer.Argument(help="Run files, tables, or other tools' logs.")],
+    atol: Annotated[float | None, typer.Option(help="Absolute tolerance.")] = None,
+    rtol: Annotated[
+        float | None, typer.Option(help="Tolerance relative to the best value.")
+    ] = None,
+    risk: Annotated[float, typer.Option(help="The share of runs that may stop too soon.")] = 0.05,
+    model: Annotated[Path | None, typer.Option(help="A model folder.")] = None,
+    as_json: common.AsJson = False,
+    html: Annotated[Path | None, typer.Option(metavar="OUT", help="Also write a page.")] = None,
+    maximize: common.Direction = None,
+    value_column: common.ValueColumn = None,
+    generation_column: common.GenerationColumn = None,
+    run_column: common.RunColumn = None,
+    evaluations_column: common.EvaluationsColumn = None,
+    position_column: common.PositionColumns = None,
+) -> None:
+    """Say where runwatch would have stopped old runs, and what that would have saved and lost."""
+    stop, loaded = Stop(atol=atol, rtol=rtol, risk=risk), load_model(model)
+    if html and html.exists() and any(file.exists() and html.samefile(file) for file in files):
+        raise ValueError(f"--html {html} would overwrite a file that is being replayed.")
+    columns = runs.Columns(
+        value_column, generation_column, run_column, evaluations_column, position_column or ()
+    )
+    stored = runs.read_runs(files, maximize, columns)
+    if not stored:
+        raise RunFileError(f"There are no runs in {', '.join(map(str, files))}.")
+    named = [(run.name, runs.replay(run, stop, loaded)) for run in stored]
+    totals = _totals([report for _, report in named]) | {
+        "censored": sum(run.censored for run in stored)
+    }
+    if html:
+        write_page(html, "runwatch replay", named, _in_words(totals))
+    if as_json:
+        reports = [{"name": name, **report.to_dict()} for name, report in named]
+        print(
+            json.dumps(
+                named[0][1].to_dict() if len(named) == 1 else {"runs": reports, "totals": totals},
+                indent=1,
+            )
+        )
+    elif len(named) == 1:
+        print(named[0][1])
+    else:
+        header = "run", "evaluations", "best value", "stop after", "saved", "lost", ""
+        common.print_table(header, (_row(name, report) for name, report in named))
+        print(_in_words(totals))
+
+
+def _row(name: str, report: Report) -> list[str]:
+    row = [
+        name,
+        f"{report.evaluations:,}",
+        "none" if report.best_value is None else f"{report.best_value:.8g}",
+    ]
+    if report.would_stop is None:
+        return [*row, "no stop", "", "", ""]
+    saved, verdict = (
+        f"{report.saved / report.evaluations:.0%}",
+        "premature" if report.premature else "",
+    )
+    return [*row, f"{report.would_stop.evaluations:,}", saved, f"{report.lost:.3g}", verdict]
+
+
+def _totals(reports: Sequence[Report]) -> dict[str, Any]:
+    return {
+        "runs": len(reports),
+        "stopped": sum(report.would_stop is not None for report in reports),
+        **{
+            name: sum(getattr(r, name) for r in reports)
+            for name in ("premature", "evaluations", "saved")
+        },
+    }
+
+
+def _in_words(totals: dict[str, Any]) -> str:
+    text = (
+        "runwatch would have stopped {stopped} of {runs} runs, {premature} of them prematurely, "
+        "saving {saved:,} of {evaluations:,} evaluations ({share:.0%})."
+    ).format(**totals, share=totals["saved"] / max(totals["evaluations"], 1))
+    if totals["censored"]:
+        text += (
+            f" {totals['censored']} runs had ended before their budget, so losses are lower bounds."
+        )
+    return text

@@ -1,0 +1,1 @@
+"""Everything that people look at: summaries, the live display, plots and pages."""

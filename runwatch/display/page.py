@@ -1,0 +1,64 @@
+"""Reports as HTML that needs nothing outside itself."""
+
+import base64
+import io
+from collections.abc import Sequence
+from html import escape
+from importlib.util import find_spec
+from pathlib import Path
+
+from runwatch._files import replacing
+from runwatch._options import PathLike
+from runwatch._report import Report
+from runwatch.display.text import summary
+
+MOST_PLOTS = 50
+"""On a page of more runs than this, the rest get their summaries alone."""
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1f2933; background: #fff;
+       max-width: 52rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
+h2 { border-top: 1px solid #d9dee3; margin-top: 2rem; padding-top: 1rem; font-size: 1.15rem; }
+"""
+
+
+def fragment(report: Report, with_plot: bool = True) -> str:
+    headline, *rest = map(escape, summary(report))
+    parts = [f"<p><strong>{headline}</strong><br>{'<br>'.join(rest)}</p>"]
+    if with_plot and find_spec("matplotlib"):
+        parts.append(_picture(report))
+    if report.signals:
+        items = "".join(f"<li>{escape(str(signal))}</li>" for signal in report.signals)
+        parts.append(f"<details><summary>Signals</summary><ol>{items}</ol></details>")
+    return "\n".join(parts)
+
+
+def write_page(
+    path: PathLike, title: str, reports: Sequence[tuple[str, Report]], lead: str = ""
+) -> None:
+    sections = (
+        f"<h2>{escape(name)}</h2>\n{fragment(report, number < MOST_PLOTS)}"
+        for number, (name, report) in enumerate(reports)
+    )
+    if not find_spec("matplotlib"):
+        lead += " Install runwatch's plot extra to get pictures."
+    lines = [
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{escape(title)}</title><style>{_STYLE}</style></head>",
+        f"<body><h1>{escape(title)}</h1><p>{escape(lead)}</p>",
+        *sections,
+        "</body></html>\n",
+    ]
+    with replacing(Path(path)) as scratch:
+        scratch.write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
+
+
+def _picture(report: Report) -> str:
+    from runwatch.display.plot import draw
+
+    image = io.BytesIO()
+    draw(report).savefig(image, format="png", dpi=110)
+    source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+    description = "Best value, forecast gain and diversity against evaluations"
+    return f'<img src="{source}" alt="{description}" style="max-width: 100%">'

@@ -1,0 +1,109 @@
+"""The live display of `progress=True`."""
+
+import math
+import sys
+import time
+import weakref
+from datetime import timedelta
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from runwatch._generation import Generation
+from runwatch._report import Ending
+from runwatch._signal import Reason
+from runwatch._state import RunState
+from runwatch.display.text import printable
+from runwatch.encodings.summary import Summary
+from runwatch.encodings.trace import Column
+from runwatch.policies import Stop
+
+_REDRAW_SECONDS = 0.25
+_LOG_SECONDS = 10
+_TREND_CHECKPOINTS = 10
+_FEWEST_CHECKPOINTS = 3
+
+
+class LiveProgress:
+    """Redraws in place in a terminal or a notebook, and writes a line now and then to a file."""
+
+    def __init__(self, stop: Stop | None) -> None:
+        self._stop = stop
+        self._console = Console(stderr=True, soft_wrap=False)
+        self._screen: Any = None
+        self._due = 0.0
+        self._is_closed = False
+
+    def generation(self, generation: Generation, run: RunState) -> None:
+        if time.monotonic() >= self._due and not self._is_closed:
+            self._draw([_progress(run), *_outlook(run, self._stop), *_last_signal(run)])
+
+    def sync(self, run: RunState, ending: Ending) -> None:
+        if ending.reason is not Reason.RUNNING and not self._is_closed:
+            self._is_closed = True
+            self._draw([_progress(run), f"{ending.reason}: {ending.message}"])
+            if isinstance(self._screen, Live):
+                self._screen.stop()
+
+    def _draw(self, lines: list[str]) -> None:
+        console, text = self._console, "\n".join(map(printable, lines))
+        self._due = time.monotonic() + _REDRAW_SECONDS
+        if console.is_jupyter:  # rich's own live display would need ipywidgets there.
+            from IPython.display import DisplayHandle
+
+            show = self._screen.update if self._screen else (handle := DisplayHandle()).display
+            self._screen = self._screen or handle
+            show({"text/plain": text}, raw=True)
+        elif console.is_terminal and not console.is_dumb_terminal:
+            if self._screen is None:
+                shared = sys.stdout.isatty()
+                self._screen = Live(console=console, auto_refresh=False, redirect_stdout=shared)
+                self._screen.start()
+                weakref.finalize(self, self._screen.stop)
+            self._screen.update(Text(text), refresh=True)
+        else:
+            console.out(text.replace("\n", " | "), highlight=False)
+            self._due += _LOG_SECONDS
+
+    def __reduce__(self) -> tuple:
+        return LiveProgress, (self._stop,)
+
+
+def _progress(run: RunState) -> str:
+    budget = f" of {run.budget:,} ({run.evaluations / run.budget:.0%})" if run.budget else ""
+    best = "none yet" if run.best_value is None else f"{run.best_value:.8g}"
+    return f"runwatch  {run.evaluations:,}{budget} evaluations, best {best}"
+
+
+def _outlook(run: RunState, stop: Stop | None) -> list[str]:
+    if len(run.search.trace) < _FEWEST_CHECKPOINTS:
+        return ["likely further gain: too early to say"]
+
+    def duration(evaluations: float) -> timedelta:
+        return timedelta(seconds=round(evaluations * run.seconds / max(run.evaluations, 1)))
+
+    times = []
+    if stop:
+        ahead = _evaluations_to_stop(run, stop)
+        in_sight = ahead < (math.inf if run.remaining is None else run.remaining)
+        times.append(f"likely stop in {duration(ahead)}" if in_sight else "no stop in sight")
+    if run.remaining is not None:
+        times.append(f"budget ends in {duration(run.remaining)}")
+    return [f"likely further gain: {run.forecast()}", ", ".join(times)][: 1 + bool(times)]
+
+
+def _evaluations_to_stop(run: RunState, stop: Stop) -> float:
+    """When the local scale reaches the tolerance, if it keeps shrinking at its recent rate."""
+    rows, tolerance = run.search.trace.rows, run.tolerance(stop.atol, stop.rtol)
+    then = max(len(rows) - 1 - _TREND_CHECKPOINTS, 0)
+    before, now = Summary(rows).scale[[then, -1]]
+    if not (tolerance and before > now > 0):
+        return math.inf
+    spent = rows[-1, Column.EVALUATIONS] - rows[then, Column.EVALUATIONS]
+    return spent * max(math.log(now) - math.log(tolerance), 0) / math.log(before / now)
+
+
+def _last_signal(run: RunState) -> list[str]:
+    return [f"last signal: {signal}" for signal in run.signals[-1:]]

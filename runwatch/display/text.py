@@ -1,0 +1,64 @@
+"""A report in a few lines of plain text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from runwatch._report import Report
+from runwatch._signal import Action, Reason
+
+_HEADLINES = {
+    Reason.RUNNING: "Running",
+    Reason.CONVERGED: "Converged",
+    Reason.STUCK: "Stuck",
+    Reason.LIMIT: "Stopped at a limit",
+    Reason.POLICY: "Stopped by your policy",
+    Reason.BUDGET: "Out of budget",
+    Reason.HOST: "Ended",
+    Reason.INTERRUPTED: "Interrupted",
+}
+
+
+def printable(text: str) -> str:
+    """Control characters in a user's text would steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def summary(report: Report) -> Iterator[str]:
+    return map(printable, _lines(report))
+
+
+def _lines(report: Report) -> Iterator[str]:
+    improving = " while still improving" if report.still_improving else ""
+    yield f"{_HEADLINES[report.reason]}{improving}: {report.message or 'no reason given'}."
+    best = "No best value" if report.best_value is None else f"Best value {report.best_value:.10g}"
+    budget = f" of {report.budget:,}" if report.budget else ""
+    yield f"{best} after {report.evaluations:,}{budget} evaluations ({report.generations:,} generations)."
+    if report.still_improving:
+        more = f"{report.outlook.evaluations:,.0f} more evaluations"
+        yield f"{more} would probably gain {report.outlook}."
+    if report.reason is Reason.STUCK:
+        yield "The search is not gathering on an optimum; a restart or other settings may find more."
+    if "observe" in report.policies:
+        yield _what_stop_would_have_done(report)
+    if report.restarts:
+        yield (
+            f"{report.restarts} restarts: {report.agreeing_searches} of the "
+            f"{report.restarts + 1} searches agreed on the best value."
+        )
+    retunes = Counter(s.taken for s in report.signals if s.action is Action.RETUNE)
+    if retunes[True]:
+        yield f"Retuned {retunes[True]} times; report.signals has the settings."
+    tolerance = "not yet known" if report.tolerance is None else f"{report.tolerance:.3g}"
+    yield f"Policy: {' + '.join(report.policies)}, on {report.host}. Tolerance: {tolerance}."
+    yield from report.notes
+
+
+def _what_stop_would_have_done(report: Report) -> str:
+    if report.would_stop is None:
+        return "runwatch would not have stopped this run."
+    verdict = "more than" if report.premature else "within"
+    return (
+        f"runwatch would have stopped after {report.would_stop.evaluations:,} evaluations, saving "
+        f"{report.saved:,} and losing {report.lost or 0:.3g}, {verdict} the tolerance."
+    )

@@ -1,0 +1,40 @@
+"""Plain limits."""
+
+from typing import ClassVar
+
+from pydantic import PositiveFloat, PositiveInt
+from pydantic.dataclasses import dataclass
+
+from runwatch._signal import Action, Reason, Signal
+from runwatch._state import RunState
+from runwatch.policies._base import OPTIONS
+
+
+@dataclass(frozen=True, config=OPTIONS)
+class Limit:
+    """Stop at a target value, after some seconds, or before some evaluations would be exceeded."""
+
+    target: float | None = None
+    seconds: PositiveFloat | None = None
+    evaluations: PositiveInt | None = None
+
+    actions: ClassVar = frozenset({Action.STOP})
+
+    def __post_init__(self) -> None:
+        if self.target is None and self.seconds is None and self.evaluations is None:
+            raise ValueError("Limit needs at least one of target, seconds and evaluations.")
+
+    def decide(self, run: RunState) -> Signal | None:
+        is_feasible = run.violation == 0
+        if self.target is not None and is_feasible and run.lowest <= run.in_user_sign(self.target):
+            message = f"the target of {self.target:g} was reached"
+        elif self.seconds is not None and run.seconds >= self.seconds:
+            message = f"the limit of {self.seconds:g} seconds was reached"
+        elif (
+            self.evaluations is not None
+            and run.evaluations + run.generation_cost > self.evaluations
+        ):
+            message = f"the limit of {self.evaluations:,} evaluations was reached"
+        else:
+            return None
+        return Signal(Action.STOP, message, Reason.LIMIT)

@@ -1,0 +1,87 @@
+"""Change the optimizer's settings where others are forecast to get there sooner."""
+
+import math
+from functools import cache
+from typing import ClassVar
+
+from pydantic.dataclasses import dataclass
+
+from runwatch._manifest import Stored
+from runwatch._model import Graph, shipped
+from runwatch._signal import Action, Signal
+from runwatch._state import RunState
+from runwatch._types import Settings
+from runwatch.encodings.trace import Column
+from runwatch.encodings.tuning import FAMILIES, Family, state_of
+from runwatch.policies._base import OPTIONS, NonNegative
+
+FIRST_CHECKPOINT = 4
+CHECKPOINTS_APART = 8
+
+_WIDENING = 3.0
+_MOST_WIDENINGS = 12
+
+
+@dataclass(frozen=True, config=OPTIONS)
+class Retune:
+    """Change F, CR and strategy (DE), w, c1 and c2 (PSO), or sigma (CMA-ES).
+
+    A run is left alone unless the change is forecast to save at least `margin` of the evaluations.
+    """
+
+    margin: NonNegative = 0.1
+
+    actions: ClassVar = frozenset({Action.RETUNE})
+
+    def decide(self, run: RunState) -> Signal | None:
+        if not run.at_checkpoint or run.is_spent:
+            return None
+        if "sigma" in run.settings:
+            return _widen_on_plateau(run)
+        search = run.search
+        if len(search.trace) % CHECKPOINTS_APART != FIRST_CHECKPOINT or search.is_flat:
+            return None
+        family = next((family for family in FAMILIES if family.needs <= run.settings.keys()), None)
+        return self._choose(run, family) if family else None
+
+    def _choose(self, run: RunState, family: Family) -> Signal | None:
+        search, current = run.search, run.settings
+        state = state_of(search.trace.rows, *search.latest, search.horizon(run.remaining))
+        candidates = family.candidates(current)
+        costs = _model(family.name).run(choices=family.choices(state, current, candidates))["cost"]
+        saving = 1 - math.exp(costs[1:].min() - costs[0])
+        if not saving > self.margin:
+            return None
+        chosen = candidates[costs[1:].argmin()]
+        return _change(current, chosen, f"forecast to save {saving:.0%} of the evaluations")
+
+
+@cache
+def _model(family: str) -> Graph[Stored]:
+    return Graph(*Stored.read(shipped(f"retune-{family}")))
+
+
+def _widen_on_plateau(run: RunState) -> Signal | None:
+    """CMA-ES adapts its own step size well, except where its samples all have one value."""
+    search = run.search
+    row = search.trace.rows[-1]
+    widenings = sum(
+        s.action is Action.RETUNE and s.evaluations > search.started_at for s in run.signals
+    )
+    has_never_gained = row[Column.IMPROVEMENTS] == 1
+    if row[Column.TIED] < 0.75 or not has_never_gained or widenings >= _MOST_WIDENINGS:
+        return None
+    return _change(
+        run.settings, {"sigma": _WIDENING * run.settings["sigma"]}, "the samples lie on a plateau"
+    )
+
+
+def _change(current: Settings, chosen: Settings, why: str) -> Signal:
+    new = {name: value for name, value in chosen.items() if value != current[name]}
+    old = {name: current[name] for name in new}
+    steps = ", ".join(f"{name} {_short(old[name])} -> {_short(new[name])}" for name in new)
+    return Signal(Action.RETUNE, f"{steps}: {why}", settings=new, previous=old)
+
+
+def _short(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,74 @@
+"""Stop when the rest of the budget is unlikely to matter."""
+
+import math
+from typing import ClassVar
+
+from pydantic.dataclasses import dataclass
+
+from runwatch._signal import Action, Reason, Signal
+from runwatch._state import RunState
+from runwatch.encodings.trace import Column
+from runwatch.policies._base import OPTIONS, NonNegative, Probability
+from runwatch.policies._restart import fresh_search_may_gain
+
+_GATHERED = 0.01
+"""A population this narrow, against its widest, has converged whatever its values do."""
+
+
+@dataclass(frozen=True, config=OPTIONS)
+class Stop:
+    """Of all watched runs, stop at most `risk` while more than the tolerance was still to gain.
+
+    The tolerance is `atol + rtol * abs(best)`. With neither given, it is about a millionth of
+    the best value or of the first spread of the values, whichever is smaller.
+    """
+
+    atol: NonNegative | None = None
+    rtol: NonNegative | None = None
+    risk: Probability = 0.05
+
+    actions: ClassVar = frozenset({Action.STOP})
+
+    def decide(self, run: RunState) -> Signal | None:
+        if not run.at_checkpoint or not run.search.feasible or run.is_spent:
+            return None
+        search, tolerance = run.search, run.tolerance(self.atol, self.rtol)
+        if tolerance is None or not search.has_settled(needed := tolerance + run.deficit):
+            return None
+        threshold = run.model.threshold(self.risk, search.view, run.budget is not None)
+        if threshold == math.inf or fresh_search_may_gain(run, tolerance, self.risk):
+            return None
+        forecast, score = search.outlook(needed, run.remaining)
+        if not score >= threshold:
+            return None
+        chance = forecast.probability_above(needed)
+        return Signal(
+            Action.STOP,
+            f"{forecast.evaluations:,.0f} more evaluations have a {chance:.1%} chance "
+            f"of gaining more than {tolerance:.3g}",
+            Reason.CONVERGED if _has_gathered(run, tolerance) else Reason.STUCK,
+            tolerance,
+            chance,
+        )
+
+    def obstacle(self, run: RunState) -> str | None:
+        """What keeps this policy from stopping `run` whatever the forecast, if anything does."""
+        if run.model.manifest.calibration is None:
+            return "The model has no whole-run calibration, so it forecasts but never stops a run."
+        search, budgeted = run.search, run.budget is not None
+        if len(search.trace) and run.model.threshold(self.risk, search.view, budgeted) == math.inf:
+            return (
+                f"The model was calibrated on too few runs like this to back a risk of "
+                f"{self.risk:g}, so it does not stop the run."
+            )
+        return None
+
+
+def _has_gathered(run: RunState, tolerance: float) -> bool:
+    leader = min((s for s in run.searches if s.feasible), key=lambda search: search.trace.best)
+    row = leader.trace.rows[-1]
+    if row[Column.DIMENSION] and row[Column.ELITE_WIDTH] < _GATHERED:
+        return True
+    on_plateau = row[Column.DIMENSION] and row[Column.TIED] > 0.25
+    is_close = row[Column.SIZE] > 1 and row[Column.MEDIAN] - row[Column.BEST] <= 10 * tolerance
+    return bool(is_close and not on_plateau)

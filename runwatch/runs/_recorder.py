@@ -1,0 +1,119 @@
+"""Append a run to a run file while it happens."""
+
+import logging
+import sqlite3
+import time
+import weakref
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from runwatch._errors import RunFileError
+from runwatch._generation import Generation
+from runwatch._json import dumps
+from runwatch._options import PathLike
+from runwatch._report import Ending
+from runwatch._signal import Reason
+from runwatch._state import RunState
+from runwatch._types import Settings
+from runwatch.runs._file import pack, prepare, transaction, write_run
+
+_SECONDS_BETWEEN_WRITES = 1.0
+_NUMBERS_BETWEEN_WRITES = 2_000_000
+
+
+@dataclass
+class Journal:
+    """What a run has produced, and how much of it is in the file."""
+
+    path: Path
+    host: str
+    run: RunState
+    name: str = ""
+    problem: str = ""
+    reason: Reason = Reason.RUNNING
+    settings: Settings | None = None
+    restarts: list[int] = field(default_factory=list)
+    pending: list[Generation] = field(default_factory=list)
+    id: int | None = None
+    chunks: int = 0
+    written: object = None
+
+    def flush(self) -> None:
+        run = self.run
+        progress = run.evaluations, self.reason, len(run.signals)
+        if not run.evaluations or (not self.pending and progress == self.written):
+            return
+        fields = {
+            **{name: getattr(self, name) for name in ("name", "host", "problem", "reason")},
+            **{
+                name: getattr(run, name)
+                for name in ("maximize", "budget", "evaluations", "best_value")
+            },
+            "censored": not (self.reason is Reason.BUDGET or run.is_spent),
+            "settings": dumps(self.settings or {}),
+            "best_x": dumps(run.best_x),
+            "restarts": dumps(self.restarts),
+            "signals": dumps(run.signals),
+        }
+        chunk = pack(self.pending) if self.pending else None
+        with transaction(self.path, write=True) as database:
+            own_id = write_run(database, self._own_id(database), fields, chunk)
+        self.id, self.chunks = own_id, self.chunks + (chunk is not None)
+        self.pending, self.written = [], progress
+
+    def _own_id(self, database: sqlite3.Connection) -> int | None:
+        """A run resumed from a checkpoint forks if the original went on past that checkpoint."""
+        query = "SELECT count(*) FROM chunks WHERE run = ?"
+        if self.id is None or database.execute(query, (self.id,)).fetchone()[0] == self.chunks:
+            return self.id
+        fork = write_run(database, None, {"host": self.host}, None)
+        self.chunks = database.execute(
+            "INSERT INTO chunks SELECT ?, number, generations FROM chunks WHERE run = ? AND number < ?",
+            (fork, self.id, self.chunks),
+        ).rowcount
+        return fork
+
+    def flush_at_last(self) -> None:
+        try:
+            if self.pending:
+                self.flush()
+        except RunFileError as error:
+            logging.getLogger("runwatch").warning("The end of a run was not recorded. %s", error)
+
+
+class Recorder:
+    def __init__(self, path: PathLike, host: str, run: RunState) -> None:
+        self.__setstate__(Journal(prepare(path), host, run))
+
+    def generation(self, generation: Generation, run: RunState) -> None:
+        journal = self._journal
+        journal.settings = journal.settings or run.settings
+        if len(run.searches) > len(journal.restarts) + 1:
+            journal.restarts.append(run.generations - 1)
+        journal.pending.append(generation)
+        positions = generation.positions
+        self._numbers += len(generation.values) if positions is None else positions.size
+        if time.monotonic() >= self._due or self._numbers > _NUMBERS_BETWEEN_WRITES:
+            self._flush()
+
+    def sync(self, run: RunState, ending: Ending) -> None:
+        self._journal.reason = ending.reason
+        self._flush()
+
+    def _flush(self) -> None:
+        self._journal.flush()
+        self._due, self._numbers = time.monotonic() + _SECONDS_BETWEEN_WRITES, 0
+
+    def __getstate__(self) -> Journal:
+        try:
+            self._flush()
+        except RunFileError:
+            pass  # The checkpoint then carries the generations that are not yet written.
+        return self._journal
+
+    def __setstate__(self, journal: Any) -> None:
+        self._journal: Journal = journal
+        self._due, self._numbers = 0.0, 0
+        # A loop that is simply left, by break or Ctrl-C, still gets its last generations written.
+        weakref.finalize(self, journal.flush_at_last)

@@ -1,0 +1,34 @@
+"""Show what `Stop` would have done to a stored run."""
+
+from dataclasses import replace
+
+from runwatch._hosted import HostMonitor
+from runwatch._model import Model
+from runwatch._options import Options, PathLike
+from runwatch._report import Report
+from runwatch.policies import Observe, Stop
+from runwatch.policies._plan import Plan
+from runwatch.runs._run import Run
+
+_CENSORED = "The run was ended before its budget, so the loss is a lower bound."
+
+
+def replay(run: Run, stop: Stop | None = None, model: PathLike | Model | None = None) -> Report:
+    """The report of the whole run under "observe": see its `would_stop`, `saved` and `lost`."""
+    observe = Observe(stop or Stop())
+    options = Options(observe, maximize=run.maximize, model=model)
+    monitor = HostMonitor(run.host, options, Plan((observe,), frozenset()))
+    monitor.expect(run.budget)
+    restarts = set(run.restarts)
+    for number, generation in enumerate(run.generations()):
+        if number in restarts:
+            monitor.restarted()
+        monitor.take(generation)
+    if run.censored:
+        monitor.ended_by(f"something ({run.reason})" if run.reason != "running" else "something")
+    monitor.budget_spent()
+    report = monitor.report()
+    notes = (*report.notes, _CENSORED) if run.censored and report.would_stop else report.notes
+    return replace(
+        report, best_x=run.best_x if report.best_x is None else report.best_x, notes=notes
+    )

@@ -1,0 +1,144 @@
+"""Measure a model on stored runs. This needs no extra."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runwatch._errors import RunFileError
+from runwatch._json import plain
+from runwatch._model import Model, load_model
+from runwatch._options import PathLike
+from runwatch.runs import Columns, Run, read_runs
+from runwatch.runs._read import Paths
+from runwatch.training.decisions import STANDARD_TOLERANCES
+from runwatch.training.episodes import Episode, episodes_of
+from runwatch.training.paper.data import Windows, encode_runs
+from runwatch.training.scoring import (
+    Cases,
+    ForecastScores,
+    input_importance,
+    share_within_80,
+    stop_outcomes,
+)
+
+HORIZONS = {"10 generations": 10, "40 generations": 40, "end of budget": None}
+
+_RISK = 0.05
+_FIXED_HORIZON_FORECASTS = 20_000
+
+
+class StopScores(NamedTuple):
+    """Shares of the complete runs, and waste as a share of the budget."""
+
+    stopped: float
+    premature: float
+    waste: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    runs: int
+    censored: int
+    """Runs that ended early. They count for forecasts within their length, but not for stops."""
+    forecasts: dict[str, ForecastScores] = field(default_factory=dict)
+    stops: dict[str, StopScores] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)
+    """For a fixed-horizon model: the mean absolute error of log(gain + 1), and the baselines'."""
+    within_80: float | None = None
+    importance: dict[str, float] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        named = {
+            part: {k: v._asdict() for k, v in getattr(self, part).items()}
+            for part in ("forecasts", "stops")
+        }
+        return plain(vars(self) | named)
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _lines(self) -> Iterator[str]:
+        yield f"{self.runs} runs, {self.censored} of them ended before their budget."
+        if self.forecasts:
+            yield f"\n{'Pinball loss':<18}{'model':>9}{'recent rate':>13}{'no gain':>9}{'within 80%':>12}"
+        for name, (_, own, rate, zero, within) in self.forecasts.items():
+            yield f"{name:<18}{own:>9.4f}{rate:>13.4f}{zero:>9.4f}{within:>12.1%}"
+        if self.stops:
+            yield f"\n{f'Stop at risk {_RISK}':<18}{'stopped':>9}{'premature':>13}{'waste':>9}"
+        for name, (stopped, premature, waste) in self.stops.items():
+            yield f"{name:<18}{stopped:>9.1%}{premature:>13.1%}{waste:>9.1%}"
+        if self.errors:
+            yield "\nMean absolute error of log(gain + 1)"
+            yield from (f"{name:<18}{error:>9.4f}" for name, error in self.errors.items())
+            yield f"\nWithin the 80% interval: {self.within_80:.1%}. This model does not stop runs."
+        if self.importance:
+            yield "\nGrowth of the error when an input is shuffled"
+            yield from (
+                f"{name:<30}{growth:>+7.1%}" for name, growth in list(self.importance.items())[:8]
+            )
+
+
+def evaluate(
+    model: PathLike | None,
+    runs: Paths,
+    *,
+    maximize: bool | None = None,
+    columns: Columns | None = None,
+) -> Evaluation:
+    """Forecast error against the baselines, calibration and stop quality. None is the shipped model."""
+    loaded, stored = load_model(model), read_runs(runs, maximize, columns)
+    if loaded.manifest.encoding != "summary":
+        return evaluate_fixed_horizon(loaded, stored)
+    # The first episode of a run is its first search, as it was seen.
+    episodes = [episode for run in stored for episode in episodes_of(run, run.problem)[:1]]
+    if not episodes:
+        raise RunFileError("None of the runs is long enough to evaluate a model on.")
+    return evaluate_episodes(loaded, episodes, with_importance=True)
+
+
+def evaluate_episodes(
+    model: Model, episodes: Sequence[Episode], with_importance: bool = False
+) -> Evaluation:
+    forecasts, stops, importance = {}, {}, {}
+    for name, generations in HORIZONS.items():
+        rng = np.random.default_rng(0)
+        if len((cases := Cases.draw(episodes, generations, model.manifest.window, rng)).gain):
+            forecasts[name] = ForecastScores.of(model, cases, rng)
+            longest = cases
+    if with_importance and forecasts:
+        importance = input_importance(model, longest, rng)
+    if complete := [episode for episode in episodes if not episode.censored]:
+        means = np.mean(stop_outcomes(model, complete, STANDARD_TOLERANCES, [_RISK]), axis=(1, 3))
+        stops = {
+            t.name: StopScores(*row)
+            for t, row in zip(STANDARD_TOLERANCES, means.T.tolist(), strict=True)
+        }
+    return Evaluation(
+        len(episodes), len(episodes) - len(complete), forecasts, stops, importance=importance
+    )
+
+
+def evaluate_fixed_horizon(model: Model, runs: Sequence[Run]) -> Evaluation:
+    manifest, rng = model.manifest, np.random.default_rng(0)
+    encoded, _ = encode_runs(runs, manifest.encoding, manifest.shape)
+    windows = Windows.of(encoded, manifest.window, manifest.horizon or 1, manifest.columns)
+    chosen = rng.permutation(len(windows.ends))[:_FIXED_HORIZON_FORECASTS]
+    forecasts = [
+        model.distribution(1, 1.0, row)
+        for part in np.array_split(chosen, len(chosen) // 256 + 1)
+        for row in model.run(window=windows.inputs(part))["exceedance"]
+    ]
+    targets = windows.targets[chosen].astype(float)
+    predictions = {"model": np.log1p([forecast.quantile(0.5) for forecast in forecasts])}
+    baselines = windows.baselines(manifest.recipe["mean_target"])
+    predictions |= {name: values[chosen] for name, values in baselines.items()}
+    return Evaluation(
+        len(runs),
+        sum(run.censored for run in runs),
+        errors={
+            name: float(np.abs(values - targets).mean()) for name, values in predictions.items()
+        },
+        within_80=share_within_80(forecasts, np.expm1(targets), rng),
+    )

@@ -1,0 +1,92 @@
+"""Everything that decides a training's result. A model's manifest keeps it as the recipe."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from runwatch._manifest import EncodingName, Frozen
+
+CORPUS = {
+    "de": 3000,
+    "adaptive de": 1000,
+    "pso": 3000,
+    "ga": 1000,
+    "cma": 2000,
+    "local search": 1000,
+    "scipy-de": 200,
+    "pyswarms": 400,
+    "pycma": 150,
+    "pymoo-de": 50,
+    "pymoo-ga": 50,
+    "pymoo-pso": 100,
+    "nevergrad-de": 20,
+    "nevergrad-twopointsde": 30,
+    "nevergrad-pso": 30,
+    "nevergrad-cma": 30,
+    "nevergrad-oneplusone": 20,
+}
+QUICK: dict[str, Any] = {
+    "corpus": {"de": 50, "pso": 70, "cma": 40},
+    "effort": 0.15,
+    "trials": 8,
+    "epochs": 10,
+    "windows_per_epoch": 4096,
+}
+
+
+class Schedule(Frozen):
+    """How the paper's network is trained; the defaults are the paper's."""
+
+    epochs: PositiveInt = 4000
+    windows_per_epoch: PositiveInt | None = None
+    """A random sample for each epoch, and a fixed one for validation; by default all."""
+    loss: Literal["mse", "l1"] = "mse"
+
+
+class Config(Schedule):
+    forecaster: Literal["lstm", "transformer", "kbem", "lssvm", "ensemble"] = "lstm"
+    encoding: EncodingName = "summary"
+    window: PositiveInt | None = None
+    horizon: PositiveInt | None = None
+    """In generations, for ff, ffs and iela. A summary model forecasts every horizon."""
+    settings: dict[str, int | float] = {}
+    """The forecaster's own, such as its width. A tuner leaves these alone."""
+    tuner: Literal["sma", "qpso", "gqpso", "cqpso", "gcqpso", "random"] | None = None
+    trials: PositiveInt = 36
+    """The most settings that the tuner may try."""
+    effort: PositiveFloat = 1.0
+    """Scales the epochs of a summary model."""
+    fine_tune: bool = True
+    """With runs of your own, start from the shipped model where its architecture is the same."""
+    corpus: dict[str, PositiveInt] = CORPUS
+    """With no runs of your own: how many training runs to collect from each optimizer."""
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.encoding != "summary" and (
+            self.forecaster != "lstm" or self.tuner or self.settings
+        ):
+            raise ValueError(
+                f"the {self.encoding} encoding has the paper's LSTM as it was published; other "
+                "forecasters, settings and tuners need the summary encoding"
+            )
+        return self
+
+    @classmethod
+    def assemble(cls, file: Path | None, quick: bool, options: dict[str, Any]) -> Self:
+        """Options override the file, which overrides `quick`."""
+        try:
+            stored = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
+        except (OSError, ValueError) as error:
+            raise ValueError(f"Cannot read the configuration {file}: {error}") from error
+        given = {name: value for name, value in options.items() if value is not None}
+        try:
+            return cls.model_validate((QUICK if quick else {}) | stored | given)
+        except ValidationError as error:
+            faults = (
+                f"{'.'.join(map(str, e['loc'])) or 'options'}: {e['msg']}" for e in error.errors()
+            )
+            raise ValueError(f"Invalid training configuration. {'; '.join(faults)}.") from None

@@ -1,0 +1,1 @@
+"""Problems, optimizers and runs to learn from."""

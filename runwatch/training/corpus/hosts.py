@@ -1,0 +1,140 @@
+"""The real host libraries, set up as their users would, behind one signature."""
+
+import os
+from collections.abc import Callable
+from contextlib import chdir
+from dataclasses import dataclass, field
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from runwatch import RunState, Stop
+from runwatch.training.corpus.problem import Problem
+from runwatch.training.corpus.variants import Observer
+
+
+@dataclass(frozen=True)
+class Job:
+    problem: Problem
+    budget: int
+    seed: int
+    watch: Callable[[Any], Any]
+    """Applied to the host's optimizer; the job returns what it returned."""
+    population: int | None = None
+    """None leaves the host's default."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """In the host's own names."""
+
+
+def scipy_de(job: Job) -> Any:
+    from scipy.optimize import Bounds, differential_evolution
+
+    problem, solve = job.problem, job.watch(differential_evolution)
+    free = int(np.count_nonzero(problem.upper > problem.lower))
+    popsize = 15 if job.population is None else max(1, round(job.population / free))
+    settings = {"vectorized": True, "updating": "deferred", "polish": False} | job.settings
+    objective: Any = problem
+    if settings["vectorized"]:
+        objective = lambda columns: problem.evaluate(columns.T)  # noqa: E731
+    generations = job.budget // max(5, popsize * free) - 1
+    bounds = Bounds(problem.lower, problem.upper)
+    solve(objective, bounds, popsize=popsize, maxiter=generations, rng=job.seed, **settings)
+    return solve
+
+
+def _nevergrad(name: str) -> Callable[[Job], Any]:
+    def run(job: Job) -> Any:
+        import nevergrad as ng
+
+        space = ng.p.Array(shape=(job.problem.dimension,), lower=0, upper=1)
+        space.random_state = np.random.RandomState(job.seed)
+        optimizer = job.watch(ng.optimizers.registry[name](space, budget=job.budget))
+        optimizer.minimize(job.problem.on_unit_box())
+        return optimizer
+
+    return run
+
+
+def _pymoo(name: str) -> Callable[[Job], Any]:
+    def run(job: Job) -> Any:
+        import pymoo.core.problem
+        from pymoo.algorithms.soo.nonconvex import de, ga, pso
+        from pymoo.optimize import minimize
+
+        problem = job.problem.on_unit_box()
+
+        class Wrapped(pymoo.core.problem.Problem):
+            def _evaluate(self, points: Any, out: dict, *args: Any, **kwargs: Any) -> None:
+                out["F"] = problem.evaluate(points)
+
+        size = {"pop_size": job.population} if job.population else {}
+        algorithm = job.watch({"de": de.DE, "ga": ga.GA, "pso": pso.PSO}[name](**size))
+        wrapped = Wrapped(n_var=problem.dimension, xl=0.0, xu=1.0)
+        limit = job.settings.get("termination", ("n_eval", job.budget))
+        minimize(wrapped, algorithm, limit, seed=job.seed)
+        return algorithm
+
+    return run
+
+
+def pyswarms_pso(job: Job) -> Any:
+    # pyswarms writes a log file into the working directory and rewires the root logger.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch, chdir(scratch):
+        with open("logging.yaml", "w") as file:
+            file.write("{version: 1, incremental: true}")
+        os.environ["LOG_CFG"] = os.path.abspath("logging.yaml")
+        from pyswarms.single import GlobalBestPSO
+
+        np.random.seed(job.seed)
+        problem, size = job.problem.on_unit_box(), job.population or 30
+        options = {"w": 0.729, "c1": 1.494, "c2": 1.494} | job.settings
+        swarm = GlobalBestPSO(size, problem.dimension, options, (problem.lower, problem.upper))
+        del os.environ["LOG_CFG"]
+    job.watch(swarm).optimize(problem.evaluate, job.budget // size, verbose=False)
+    return swarm
+
+
+def pycma(job: Job) -> Any:
+    import cma
+
+    problem = job.problem.on_unit_box()
+    start = np.random.default_rng(job.seed).uniform(0.1, 0.9, problem.dimension)
+    options = {"bounds": [0, 1], "seed": job.seed + 1, "verbose": -9} | job.settings
+    options |= {"popsize": job.population} if job.population else {}
+    options |= {"maxfevals": job.budget - 1, "maxiter": np.inf}
+    strategy = job.watch(cma.CMAEvolutionStrategy(start, 0.25, options))
+    while not strategy.stop():
+        points = strategy.ask()
+        values = problem.evaluate(np.array(points))
+        strategy.tell(points, np.where(np.isnan(values), np.inf, values).tolist())
+    return strategy
+
+
+HOSTS: dict[str, Callable[[Job], Any]] = {
+    "scipy-de": scipy_de,
+    "nevergrad-de": _nevergrad("DE"),
+    "nevergrad-twopointsde": _nevergrad("TwoPointsDE"),
+    "nevergrad-pso": _nevergrad("PSO"),
+    "nevergrad-cma": _nevergrad("CMA"),
+    "nevergrad-oneplusone": _nevergrad("OnePlusOne"),
+    "pymoo-de": _pymoo("de"),
+    "pymoo-ga": _pymoo("ga"),
+    "pymoo-pso": _pymoo("pso"),
+    "pyswarms": pyswarms_pso,
+    "pycma": pycma,
+}
+
+
+@dataclass(frozen=True)
+class Tap(Stop):
+    """Passes every generation on. Being a `Stop` that never fires, it runs hosts to the budget."""
+
+    observe: Observer | None = None
+
+    def decide(self, run: RunState) -> None:
+        if self.observe:
+            self.observe(*run.search.latest, run.generation_cost)
+
+    def __deepcopy__(self, memo: dict) -> "Tap":
+        return self

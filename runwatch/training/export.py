@@ -1,0 +1,62 @@
+"""From torch to an ONNX graph that has been checked against it."""
+
+import io
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from runwatch._errors import ModelError
+from runwatch._manifest import Stored
+from runwatch._model import Graph
+from runwatch._types import Array
+from runwatch.training.examples import LEVELS
+from runwatch.training.forecasters.base import Forecaster
+from runwatch.training.stop_head import StopHead, evidence
+
+
+class SummaryNetwork(nn.Module):
+    """A forecaster and its stop head, with the inputs and outputs that the live path uses."""
+
+    outputs = ("exceedance", "stop_score")
+
+    def __init__(self, forecaster: Forecaster, head: StopHead) -> None:
+        super().__init__()
+        self.forecaster, self.head = forecaster, head
+        self._levels = nn.Buffer(torch.tensor(LEVELS[None], dtype=torch.float32), persistent=False)
+
+    def forward(self, window: Tensor, reach: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
+        state = self.forecaster.encode(window)
+        inputs = evidence(self.forecaster, state, window[:, -1], context, reach)
+        return self.forecaster.exceedance(state, reach, self._levels), self.head(inputs).sum(dim=1)
+
+
+def to_onnx(network: nn.Module, examples: dict[str, Array], outputs: tuple[str, ...]) -> bytes:
+    """Export with two examples, and compare the graph with torch on all of them."""
+    network.cpu().eval()
+    tensors = [torch.from_numpy(array) for array in examples.values()]
+    buffer = io.BytesIO()
+    # The tracing exporter gives a faster graph and needs no further package.
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network,
+            tuple(tensor[:2] for tensor in tensors),
+            buffer,  # type: ignore[arg-type]
+            input_names=list(examples),
+            output_names=list(outputs),
+            dynamic_axes={name: {0: "batch"} for name in (*examples, *outputs)},
+            opset_version=17,
+            dynamo=False,
+        )
+    graph = buffer.getvalue()
+    with torch.no_grad():
+        expected = network(*tensors)
+    actual = Graph(Stored(), graph).run(**examples)
+    for name, wanted in zip(outputs, expected, strict=True):
+        # A rounding error can tip a lookup into the next bin, so a rare outlier is no fault.
+        if np.isclose(actual[name], wanted.numpy(), rtol=1e-3, atol=1e-3).mean() < 0.99:
+            raise ModelError(
+                f"The exported graph's {name} differs from torch's. Nothing was saved."
+            )
+    return graph

@@ -1,0 +1,1 @@
+"""The fixed-horizon LSTM of the paper, over the encodings ff, ffs and iela."""

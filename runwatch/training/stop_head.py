@@ -1,0 +1,161 @@
+"""Learn the stop decision itself, on whole runs.
+
+A low chance of further gain is not yet a reason to stop: waiting may settle the doubt cheaply,
+and many small chances add up over a run. So the score starts from a classifier of "stopping now
+is safe", and a correction is trained to minimise the expected waste of a whole run plus a price
+on premature stops. The price of each kind of run rises until that kind keeps to its risk.
+"""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from runwatch._types import Array
+from runwatch.encodings.summary import CONTEXT_SIZE, FEATURES, Summary, window_rows
+from runwatch.encodings.trace import Column, view_of
+from runwatch.training.decisions import Decisions, draw_tolerance
+from runwatch.training.episodes import Episode
+from runwatch.training.examples import Corpus
+from runwatch.training.forecasters.base import Forecaster
+from runwatch.training.loop import Setup, descend
+
+_RATES = (0.006, 0.03, 0.13)
+"""The premature rates that it is trained for; calibration then finds each risk's threshold."""
+_KINDS = 256
+_DRAWS_PER_EPISODE = 3
+_RUNS_PER_BATCH = 256
+_PRICE_STEP = 0.03
+_EPOCHS = 10
+_CLASSIFIER_WEIGHT = 0.3
+
+
+class StopHead(nn.Module):
+    def __init__(self, state_size: int, width: int = 96) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(state_size + len(FEATURES) + CONTEXT_SIZE + 2, width),
+            nn.ReLU(),
+            nn.Linear(width, width // 2),
+            nn.ReLU(),
+            nn.Linear(width // 2, 2),
+        )
+        self.thresholds = nn.Parameter(torch.tensor([5.0, 3.5, 2.0]))
+        self.log_prices = nn.Buffer(torch.tensor([[2.5], [1.0], [-0.5]]).repeat(1, _KINDS))
+
+    def forward(self, evidence: Tensor) -> Tensor:
+        """[batch, 2]: the logit of "safe to stop", and the correction."""
+        return self.layers(evidence)
+
+
+def evidence(
+    forecaster: Forecaster, state: Tensor, latest: Tensor, context: Tensor, reach: Tensor
+) -> Tensor:
+    """The head's input. It includes the forecast chance of gaining more than the tolerance."""
+    # The context opens with asinh(log10(scale / tolerance) / 2), and the exporter has no sinh.
+    grown = context[:, :1].exp()
+    level = 1 / grown - grown
+    chance = forecaster.exceedance(state, reach, level)
+    return torch.cat([state, latest, context, reach.unsqueeze(1), (chance + 1e-4).log() / 3], dim=1)
+
+
+class _Runs(NamedTuple):
+    """Many runs' decisions, end to end."""
+
+    evidence: Tensor
+    premature: Tensor
+    waste: Tensor
+    bounds: Array
+    waste_if_never: Tensor
+    kind: Tensor
+
+
+def fit_stop_head(
+    head: StopHead, forecaster: Forecaster, corpus: Corpus, effort: float, setup: Setup
+) -> None:
+    def losses(rng: Generator) -> Iterator[tuple[float, Tensor]]:
+        for portion, episodes in corpus.shuffled(rng):
+            # A run that was cut short is no evidence that nothing more was to gain.
+            if runs := _draw_runs([e for e in episodes if not e.censored], forecaster, rng):
+                for done, batch in portion.batches(len(runs.kind), _RUNS_PER_BATCH, rng):
+                    yield done, _expected_cost(head, runs, batch, setup)
+
+    descend("stop decision", head, losses, max(1, round(_EPOCHS * effort)), 3e-3, setup, 0.05)
+
+
+@torch.no_grad()
+def _draw_runs(episodes: Sequence[Episode], forecaster: Forecaster, rng: Generator) -> _Runs | None:
+    """Each episode under several tolerances and budgets."""
+    features, windows, drawn, kinds, first_row = [], [], [], [], 0
+    for episode in episodes:
+        summary = Summary(episode.rows)
+        for _ in range(_DRAWS_PER_EPISODE):
+            shorter = episode.rows[rng.integers(len(episode.rows) // 2, len(episode.rows))]
+            run = episode.cut(int(shorter[Column.EVALUATIONS])) if rng.random() < 0.25 else episode
+            tolerance = draw_tolerance(run, rng)
+            if len((decisions := Decisions.of(run, summary, tolerance)).at):
+                drawn.append(decisions)
+                windows.append(first_row + window_rows(decisions.at, forecaster.window))
+                kind = f"{episode.optimizer} {view_of(episode.rows[-1]) == 'best'}"
+                kinds.append(zlib.crc32(kind.encode()) % _KINDS)
+        features.append(summary.features(np.arange(len(episode.rows))))
+        first_row += len(episode.rows)
+    if not drawn:
+        return None
+
+    def joined(name: str) -> Tensor:
+        return torch.from_numpy(np.concatenate([getattr(one, name) for one in drawn])).float()
+
+    table, rows = np.concatenate(features), np.concatenate(windows)
+    _, first_use, shared = np.unique(rows[:, -1], return_index=True, return_inverse=True)
+    states = forecaster.states(lambda part: table[rows[first_use[part]]], len(first_use))
+    inputs = (torch.from_numpy(a).split(8192) for a in (shared, table[rows[:, -1]]))
+    parts = zip(*inputs, joined("context").split(8192), joined("reach").split(8192), strict=True)
+    return _Runs(
+        torch.cat([evidence(forecaster, states[which], *rest) for which, *rest in parts]),
+        joined("premature"),
+        joined("waste"),
+        np.cumsum([0, *(len(one.at) for one in drawn)]),
+        torch.tensor([one.waste_if_never for one in drawn]).float(),
+        torch.tensor(kinds),
+    )
+
+
+def _expected_cost(head: StopHead, runs: _Runs, batch: Array, setup: Setup) -> Tensor:
+    starts, lengths = runs.bounds[batch], np.diff(runs.bounds)[batch]
+    is_real = np.arange(lengths.max()) < lengths[:, None]
+    entries = torch.from_numpy((starts[:, None] + np.arange(lengths.max()))[is_real])
+    inputs, premature, waste = (column[entries].to(setup.device) for column in runs[:3])
+    never, kind = (column[batch].to(setup.device) for column in runs[4:])
+    mask = setup.tensor(is_real)
+
+    def by_run(values: Tensor, fill: float = 0.0) -> Tensor:
+        return values.new_full(mask.shape, fill).masked_scatter(mask, values)
+
+    safe, correction = head(inputs).unbind(dim=1)
+    # The run stops at each checkpoint with a chance that rises steeply around the threshold.
+    excess = 2 * (by_run(safe.detach() + correction, -1e3) - head.thresholds[:, None, None])
+    goes_on = functional.logsigmoid(-excess).cumsum(dim=2)
+    stops_here = (goes_on + excess).exp()
+    rate = (stops_here * by_run(premature)).sum(dim=2)
+    wasted = (stops_here * by_run(waste)).sum(dim=2) + goes_on[..., -1].exp() * never
+    prices = head.log_prices[:, kind].exp()
+    _adjust_prices(head, rate.detach(), kind)
+    misjudged = functional.binary_cross_entropy_with_logits(safe, 1 - premature)
+    cost = (wasted + prices * rate).mean(dim=1) @ wasted.new_tensor([0.25, 1.0, 0.5])
+    return cost + _CLASSIFIER_WEIGHT * misjudged
+
+
+@torch.no_grad()
+def _adjust_prices(head: StopHead, rate: Tensor, kind: Tensor) -> None:
+    overrun = rate / rate.new_tensor(_RATES)[:, None] - 1
+    by_kind = torch.zeros_like(head.log_prices).index_add_(1, kind, overrun) / len(kind)
+    head.log_prices += (_PRICE_STEP * (overrun.mean(dim=1, keepdim=True) + 4 * by_kind)).clamp(
+        -0.1, 0.1
+    )
+    head.log_prices.clamp_(-2.5, 5)

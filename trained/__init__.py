@@ -1,0 +1,1 @@
+"""Models that ship with runwatch, one folder each."""
