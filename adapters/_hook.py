@@ -13,7 +13,7 @@ from runwatch._report import Report
 
 
 class Hook:
-    """Stands in for some methods of one optimizer object, which keeps its type and still pickles."""
+    """Stands in for some methods of an optimizer, which keeps its type and still pickles."""
 
     methods: ClassVar[tuple[str, ...]] = ()
 

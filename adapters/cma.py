@@ -78,6 +78,8 @@ class _Hook(Hook):
 
     def stop(self, *args: Any, **kwargs: Any) -> Any:
         es, monitor = self.optimizer, self.monitor
+        if self._overruled and es.best.evals is None:
+            es.best.evals = 0  # pycma's stagnation test fails on a long run with no finite value.
         rules = self.original("stop")(*args, **kwargs)
         if monitor is None or not isinstance(rules, dict):
             return rules
@@ -132,7 +134,7 @@ class _Hook(Hook):
 def _fresh_start(es: Any) -> Any:
     """Anywhere in the bounds; along unbounded variables, the user's own start."""
     start = es.inputargs["x0"]
-    if callable(start) or isinstance(start, str) or es.N != es.N_pheno:
+    if callable(start) or isinstance(start, str) or es.N_pheno != es.N:
         return start
     lower, upper = (es.boundary_handler.get_bounds(side, es.N) for side in ("lower", "upper"))
     width = np.subtract(upper, lower)
@@ -161,7 +163,7 @@ class _FminHook(_Hook):
 
 
 class _Counted:
-    """`fmin2` also evaluates points that `tell` never sees: final means, and NaNs that it redraws."""
+    """`fmin2` evaluates points that `tell` never sees: final means, and NaNs that it redraws."""
 
     def __init__(
         self, function: Callable, monitor: HostMonitor, is_batch: bool, constrained: bool
@@ -202,6 +204,8 @@ def _fmin2(fmin2: Callable, watcher: Watcher, /, *args: Any, **kwargs: Any) -> A
     with monitor:
         best_x, es = fmin2(**arguments)
         monitor.ended_by(f"pycma's {' and '.join(es.stop())}")
+    if monitor.plan.actions and len(monitor.run.searches) > 1 and not arguments.get("constraints"):
+        best_x = es.best.update(es.all_best[0]).x  # fmin2 itself gives the last search's best.
     return best_x, es
 
 

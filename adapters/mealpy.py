@@ -29,7 +29,7 @@ class _Hook(Hook):
         maximize = described.get("minmax") == "max"
         self.monitor = monitor = self.watcher.start((model.epoch + 1) * model.pop_size, maximize)
         names = _NAMES.get(type(model), {}).values()
-        found = []
+        found: list[Any] = []
         with monitor:
             while not found or (self._signal.action is Action.RESTART and not monitor.done):
                 if found:

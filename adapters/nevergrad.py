@@ -17,7 +17,7 @@ from runwatch.encodings.trace import POOL_SIZE
 
 _CLIPPED = 5e20
 """What nevergrad stores in place of NaN, inf and any larger loss."""
-_CONFIG_NAMES = {
+_CONFIG_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
     "DE": {"F": ("F1", "F2"), "CR": ("crossover",)},
     "PSO": {"w": ("omega",), "c1": ("phip",), "c2": ("phig",)},
 }
@@ -135,7 +135,7 @@ class _Hook(Hook):
             ]
             members = tuple(member for member in kept if member.loss is not None)
             losses = np.array([member.loss for member in members])
-            values = self.watcher.sign * np.where(losses < _CLIPPED, losses, np.inf)
+            values = tuple(self.watcher.sign * np.where(losses < _CLIPPED, losses, np.inf))
         positions = None
         if family:
             reference = self.optimizer.parametrization

@@ -123,7 +123,7 @@ class HostMonitor(Monitor):
         failures: int | None = None,
         violation: float = 0.0,
     ) -> None:
-        """Note evaluations as they happen, by the best of them. `show` then passes the population."""
+        """Note evaluations as they happen, by the best of them. `show` passes the population."""
         run, is_finite = self.run, math.isfinite(value)
         run.evaluations += evaluations
         run.non_finite += (not is_finite) if failures is None else failures

@@ -301,7 +301,7 @@ class Monitor:
 
 
 def _was_applied(advice: Signal, settings: Settings) -> bool:
-    """A number counts if it is nearer the new value than the old: step sizes drift by themselves."""
+    """A number counts if it is nearer the new value than the old, since step sizes drift."""
     for name, new in (advice.settings or {}).items():
         now, old = settings.get(name), (advice.previous or {}).get(name)
         if all(isinstance(number, Real) for number in (now, old, new)):

@@ -17,6 +17,7 @@ from runwatch.policies._plan import Plan
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_SOME_GENERATIONS = 50
 _UNFINISHED = (Reason.BUDGET, Reason.HOST, Reason.LIMIT, Reason.INTERRUPTED, Reason.POLICY)
 
 
@@ -111,10 +112,11 @@ class Report:
 
     @cached_property
     def outlook(self) -> Forecast:
-        """What the last search would probably gain from as many evaluations again."""
+        """What the last search would gain from as many evaluations again, or from the rest."""
         search = self.searches[-1]
         fixed = search.model.manifest.horizon
-        horizon = fixed * search.size if fixed else search.trace.evaluations
+        rest = self.budget - self.evaluations if self.budget else _SOME_GENERATIONS * search.size
+        horizon = fixed * search.size if fixed else max(search.trace.evaluations, rest)
         try:
             return search.forecast(horizon)
         except Exception:  # The notes already name a failing model; the summary must still print.

@@ -45,6 +45,11 @@ class RunState:
         return self.searches[-1]
 
     @property
+    def leader(self) -> Search:
+        """The search that found the best value."""
+        return min(self.searches, key=lambda search: (not search.feasible, search.trace.best))
+
+    @property
     def best_value(self) -> float | None:
         """In the objective's own sign; None until there is a finite value."""
         return self.in_user_sign(self.lowest) if self.lowest < math.inf else None
@@ -65,7 +70,7 @@ class RunState:
         """How far the current search lies behind the best of the earlier ones."""
         if len(self.searches) == 1:
             return 0.0
-        return self.search.trace.best - min(s.trace.best for s in self.searches if s.feasible)
+        return self.search.trace.best - self.leader.trace.best
 
     def in_user_sign(self, minimised: Any) -> Any:
         return -minimised if self.maximize else minimised

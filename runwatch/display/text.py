@@ -33,12 +33,13 @@ def _lines(report: Report) -> Iterator[str]:
     yield f"{_HEADLINES[report.reason]}{improving}: {report.message or 'no reason given'}."
     best = "No best value" if report.best_value is None else f"Best value {report.best_value:.10g}"
     budget = f" of {report.budget:,}" if report.budget else ""
-    yield f"{best} after {report.evaluations:,}{budget} evaluations ({report.generations:,} generations)."
+    spent = f"{report.evaluations:,}{budget} evaluations ({report.generations:,} generations)"
+    yield f"{best} after {spent}."
     if report.still_improving:
         more = f"{report.outlook.evaluations:,.0f} more evaluations"
         yield f"{more} would probably gain {report.outlook}."
     if report.reason is Reason.STUCK:
-        yield "The search is not gathering on an optimum; a restart or other settings may find more."
+        yield "The search has not gathered on an optimum. A restart may find more."
     if "observe" in report.policies:
         yield _what_stop_would_have_done(report)
     if report.restarts:

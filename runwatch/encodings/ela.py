@@ -38,7 +38,7 @@ NAMES = (
 
 @np.errstate(all="ignore")
 def landscape_features(x: Array, y: Array) -> Array:
-    """[populations, len(NAMES)] from x [populations, members, variables] and y; NaN if undefined."""
+    """[populations, len(NAMES)] from x [populations, members, variables]; NaN if undefined."""
     count, size, dimension = x.shape
     step = max(1, _NUMBERS_AT_ONCE // (size * max(size * dimension, 2 * dimension**2)))
     parts = [(x[start : start + step], y[start : start + step]) for start in range(0, count, step)]

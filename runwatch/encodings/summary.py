@@ -135,7 +135,7 @@ class Summary:
         return self.features(window_rows(at, steps).ravel()).reshape(-1, steps, len(FEATURES))
 
     def context(self, at: Array, tolerance: Array | float) -> Array:
-        """[len(at), CONTEXT_SIZE]: the run measured against the tolerance, for the stop decision."""
+        """[len(at), CONTEXT_SIZE]: the run against the tolerance, for the stop decision."""
         table = self._table
         table[at, _TOLERANCE] = tolerance
         # How long ago the best value was last this many tolerances higher.

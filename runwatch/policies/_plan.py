@@ -25,7 +25,7 @@ _NAMED: dict[str, tuple[type, ...]] = {
     "retune": (Retune,),
     "auto": (Stop, Restart, Retune),
 }
-_PRECEDENCE = {Limit: -1, Stop: 1, Restart: 2, Retune: 3, Observe: 4}
+_PRECEDENCE = {Limit: -1, Observe: 1, Stop: 1, Restart: 2, Retune: 3}
 """The first signal wins. Users' own policies come right after the limits."""
 
 
@@ -42,14 +42,14 @@ class Plan:
         if not policies:
             raise ValueError('The list of policies is empty. To change nothing, pass "observe".')
         for policy in policies:
-            if missing := getattr(policy, "actions", frozenset()) - supported:
+            if missing := frozenset(getattr(policy, "actions", supported)) - supported:
                 raise UnsupportedError(
                     f"runwatch cannot {' or '.join(sorted(missing))} {host}. It can "
                     f'{" and ".join(sorted(supported))}; policy="auto" uses all that is possible.'
                 )
         policies.sort(key=lambda policy: _PRECEDENCE.get(type(policy), 0))
         if stop := next((policy for policy in policies if isinstance(policy, Stop)), None):
-            policies = [_with_tolerance_of(stop, policy) for policy in policies]
+            policies = [_in_step_with(stop, policy) for policy in policies]
         actions = frozenset().union(*(getattr(p, "actions", supported) for p in policies))
         return cls(tuple(policies), actions)
 
@@ -92,7 +92,8 @@ def _expand(entry: object, supported: frozenset[Action]) -> list[Policy]:
     return [entry]
 
 
-def _with_tolerance_of(stop: Stop, policy: Policy) -> Policy:
-    if isinstance(policy, Restart) and policy.atol is None and policy.rtol is None:
-        return replace(policy, atol=stop.atol, rtol=stop.rtol)
-    return policy
+def _in_step_with(stop: Stop, policy: Policy) -> Policy:
+    if not isinstance(policy, Restart):
+        return policy
+    source = stop if policy.atol is None and policy.rtol is None else policy
+    return replace(policy, atol=source.atol, rtol=source.rtol, risk=policy.risk or stop.risk)

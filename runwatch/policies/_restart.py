@@ -9,7 +9,7 @@ from runwatch._search import Search
 from runwatch._signal import Action, Signal
 from runwatch._state import RunState
 from runwatch.encodings.trace import Column
-from runwatch.policies._base import OPTIONS, NonNegative
+from runwatch.policies._base import OPTIONS, NonNegative, Probability
 
 _FEWEST_CHECKPOINTS = 6
 _LEADER_IS_DONE = 0.1
@@ -26,12 +26,14 @@ _FLAT_CHECKPOINTS = 40
 class Restart:
     """Restart a search that is unlikely to beat the best value by more than the tolerance.
 
-    The tolerance is as for `Stop`, and by default that of a `Stop` in the same list. With `grow`,
-    the population doubles for as long as that has paid.
+    The tolerance is as for `Stop`. With `grow`, the population doubles for as long as that has
+    paid. With `risk`, restarts end once a fresh search is that unlikely to find anything better.
+    A `Stop` in the same list lends its tolerance and its risk.
     """
 
     atol: NonNegative | None = None
     rtol: NonNegative | None = None
+    risk: Probability | None = None
     grow: bool = True
 
     actions: ClassVar = frozenset({Action.RESTART})
@@ -46,13 +48,13 @@ class Restart:
             if len(search.trace) < _FLAT_CHECKPOINTS:
                 return None
             return Signal(Action.RESTART, "every value of this search has been the same")
+        if self.risk and _have_agreed(run, tolerance, self.risk):
+            return None
         needed, is_leading = tolerance + run.deficit, run.deficit <= tolerance
         if is_leading and not search.has_settled(tolerance / 3):
             return None
         # The time that a fresh search would take is what this one gets to prove itself.
-        horizon = min(
-            max(_length(_leader(run)), search.trace.evaluations), run.remaining or math.inf
-        )
+        horizon = min(max(_length(run.leader), search.trace.evaluations), run.remaining or math.inf)
         chance = search.outlook(needed, horizon).forecast.probability_above(needed)
         # Searches are alike, so the next is the best of n + 1 with a chance of 1 / (n + 1).
         if chance >= (_LEADER_IS_DONE if is_leading else _CAUTION / (len(run.searches) + 1)):
@@ -67,18 +69,14 @@ class Restart:
 
 
 def fresh_search_may_gain(run: RunState, tolerance: float, risk: float) -> bool:
-    """Whether `Stop` should leave the run to `Restart`.
-
-    If better optima drew at least as many searches as the best one found, k searches would all
-    miss them with a chance of 2^-k or less.
-    """
-    if Action.RESTART not in run.actions or not _has_room(run):
-        return False
-    return 0.5 ** run.agreeing_searches(tolerance) > risk
+    """Whether `Stop` should leave the run to `Restart`."""
+    can_restart = Action.RESTART in run.actions and _has_room(run)
+    return can_restart and not _have_agreed(run, tolerance, risk)
 
 
-def _leader(run: RunState) -> Search:
-    return min(run.searches, key=lambda search: (not search.feasible, search.trace.best))
+def _have_agreed(run: RunState, tolerance: float, risk: float) -> bool:
+    """Were better optima as easy to find as the best one, k finds of it in a row had odds 2^-k."""
+    return 0.5 ** run.agreeing_searches(tolerance) <= risk
 
 
 def _length(search: Search) -> int:
@@ -87,12 +85,12 @@ def _length(search: Search) -> int:
 
 
 def _has_room(run: RunState) -> bool:
-    least = max(_SHARE_OF_A_SEARCH * _length(_leader(run)), 10 * run.generation_cost)
+    least = max(_SHARE_OF_A_SEARCH * _length(run.leader), 10 * run.generation_cost)
     return run.remaining is None or run.remaining >= least
 
 
 def _next_population(run: RunState, tolerance: float) -> int | None:
-    first, leader, latest = run.searches[0], _leader(run), run.search
+    first, leader, latest = run.searches[0], run.leader, run.search
     if latest.size < 4:
         return None
     has_paid = leader.size >= latest.size and run.agreeing_searches(tolerance) == 1

@@ -7,6 +7,7 @@ from pydantic.dataclasses import dataclass
 
 from runwatch._signal import Action, Reason, Signal
 from runwatch._state import RunState
+from runwatch.encodings.summary import Summary
 from runwatch.encodings.trace import Column
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
 from runwatch.policies._restart import fresh_search_may_gain
@@ -65,10 +66,12 @@ class Stop:
 
 
 def _has_gathered(run: RunState, tolerance: float) -> bool:
-    leader = min((s for s in run.searches if s.feasible), key=lambda search: search.trace.best)
+    leader = run.leader
     row = leader.trace.rows[-1]
     if row[Column.DIMENSION] and row[Column.ELITE_WIDTH] < _GATHERED:
         return True
+    if leader.view == "best":  # With no population to look at, the last gains must have been small.
+        return bool(Summary(leader.trace.rows).scale[-1] <= 100 * tolerance)
     on_plateau = row[Column.DIMENSION] and row[Column.TIED] > 0.25
-    is_close = row[Column.SIZE] > 1 and row[Column.MEDIAN] - row[Column.BEST] <= 10 * tolerance
+    is_close = row[Column.MEDIAN] - row[Column.BEST] <= 10 * tolerance
     return bool(is_close and not on_plateau)

@@ -25,7 +25,8 @@ _SCHEMA = (
         evaluations INTEGER, best_value REAL, best_x TEXT, reason TEXT, censored INTEGER,
         restarts TEXT, signals TEXT)""",
     """CREATE TABLE chunks (
-        run INTEGER REFERENCES runs, number INTEGER, generations BLOB, PRIMARY KEY (run, number))""",
+        run INTEGER REFERENCES runs, number INTEGER, generations BLOB,
+        PRIMARY KEY (run, number))""",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
 )
@@ -61,7 +62,8 @@ def _check(path: Path, connection: sqlite3.Connection, write: bool) -> None:
         raise _not_a_run_file(path)
     elif version > FORMAT:
         raise RunFileError(
-            f"{path} has format {version}, and this runwatch reads up to {FORMAT}. Upgrade runwatch."
+            f"{path} has format {version}, and this runwatch reads up to {FORMAT}. "
+            "Upgrade runwatch."
         )
 
 

@@ -4,6 +4,7 @@ import logging
 import sqlite3
 import time
 import weakref
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,8 @@ class Journal:
             return self.id
         fork = write_run(database, None, {"host": self.host}, None)
         self.chunks = database.execute(
-            "INSERT INTO chunks SELECT ?, number, generations FROM chunks WHERE run = ? AND number < ?",
+            "INSERT INTO chunks SELECT ?, number, generations FROM chunks "
+            "WHERE run = ? AND number < ?",
             (fork, self.id, self.chunks),
         ).rowcount
         return fork
@@ -106,10 +108,8 @@ class Recorder:
         self._due, self._numbers = time.monotonic() + _SECONDS_BETWEEN_WRITES, 0
 
     def __getstate__(self) -> Journal:
-        try:
+        with suppress(RunFileError):  # The checkpoint then carries what is not yet written.
             self._flush()
-        except RunFileError:
-            pass  # The checkpoint then carries the generations that are not yet written.
         return self._journal
 
     def __setstate__(self, journal: Any) -> None:

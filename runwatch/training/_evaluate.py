@@ -62,7 +62,7 @@ class Evaluation:
     def _lines(self) -> Iterator[str]:
         yield f"{self.runs} runs, {self.censored} of them ended before their budget."
         if self.forecasts:
-            yield f"\n{'Pinball loss':<18}{'model':>9}{'recent rate':>13}{'no gain':>9}{'within 80%':>12}"
+            yield "\nPinball loss          model  recent rate  no gain  within 80%"
         for name, (_, own, rate, zero, within) in self.forecasts.items():
             yield f"{name:<18}{own:>9.4f}{rate:>13.4f}{zero:>9.4f}{within:>12.1%}"
         if self.stops:
@@ -87,7 +87,7 @@ def evaluate(
     maximize: bool | None = None,
     columns: Columns | None = None,
 ) -> Evaluation:
-    """Forecast error against the baselines, calibration and stop quality. None is the shipped model."""
+    """Forecast error, calibration and stop quality. `model=None` is the shipped model."""
     loaded, stored = load_model(model), read_runs(runs, maximize, columns)
     if loaded.manifest.encoding != "summary":
         return evaluate_fixed_horizon(loaded, stored)

@@ -183,9 +183,8 @@ def _train_summary_model(
     if config.horizon:
         notes.append("The horizon was not used: a summary model forecasts every horizon.")
     evaluation = evaluate_episodes(model, episodes)
-    return Training(
-        folder, evaluation, shipped and evaluate_episodes(shipped, episodes), tuple(notes)
-    )
+    rival = evaluate_episodes(shipped, episodes) if shipped else None
+    return Training(folder, evaluation, rival, tuple(notes))
 
 
 def _calibration_notes(model: Model, censored: int) -> Iterator[str]:

@@ -4,7 +4,14 @@ import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from runwatch._manifest import EncodingName, Frozen
 
@@ -51,7 +58,7 @@ class Config(Schedule):
     window: PositiveInt | None = None
     horizon: PositiveInt | None = None
     """In generations, for ff, ffs and iela. A summary model forecasts every horizon."""
-    settings: dict[str, int | float] = {}
+    settings: dict[str, int | float] = Field(default_factory=dict)
     """The forecaster's own, such as its width. A tuner leaves these alone."""
     tuner: Literal["sma", "qpso", "gqpso", "cqpso", "gcqpso", "random"] | None = None
     trials: PositiveInt = 36

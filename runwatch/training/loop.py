@@ -29,9 +29,6 @@ class Setup:
     pace: float = 1.0
     """Scales every learning rate."""
 
-    def at_pace(self, pace: float) -> "Setup":
-        return replace(self, pace=pace)
-
     def quiet(self) -> "Setup":
         return replace(self, folder=None, progress=False)
 

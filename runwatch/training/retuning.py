@@ -77,7 +77,7 @@ def _forked_state(family: Family, split: Split, rng: Generator) -> tuple[Array, 
         shown.pop("strategy", None)
     candidates = family.candidates(shown)
     tried = [candidates[index] for index in rng.permutation(len(candidates))[:_ALTERNATIVES]]
-    curves = np.array([_best_values(stepper.fork(rng, **new), generations) for new in ({}, *tried)])
+    curves = np.array([_best_values(stepper.fork(rng, **new), generations) for new in (shown, *tried)])
     # The better half of the outcomes: a setting that only gets to a poor one sooner is no gain.
     ends = np.sort(curves[:, -1])[: len(curves) // 2 + 1]
     targets = ends + np.maximum(
@@ -93,7 +93,8 @@ def _forked_state(family: Family, split: Split, rng: Generator) -> tuple[Array, 
 
 
 def _build_shard(path: Path, family: Family, split: Split, number: int) -> None:
-    rng, found = np.random.default_rng([FAMILIES.index(family), split == "train", number]), []
+    rng = np.random.default_rng([FAMILIES.index(family), split == "train", number])
+    found: list[tuple[Array, Array]] = []
     with warnings.catch_warnings(action="ignore"):
         while len(found) < _STATES_PER_SHARD:
             found += filter(None, [_forked_state(family, split, rng)])

@@ -28,19 +28,19 @@ from runwatch.training.loop import Setup, descend
 _RATES = (0.006, 0.03, 0.13)
 """The premature rates that it is trained for; calibration then finds each risk's threshold."""
 _KINDS = 256
-_DRAWS_PER_EPISODE = 3
+_DRAWS_PER_EPISODE = 4
 _RUNS_PER_BATCH = 256
 _PRICE_STEP = 0.03
-_EPOCHS = 10
-_CLASSIFIER_WEIGHT = 0.3
+_EPOCHS = 6
 
 
 class StopHead(nn.Module):
-    def __init__(self, state_size: int, width: int = 96) -> None:
+    def __init__(self, state_size: int, width: int = 160) -> None:
         super().__init__()
         self.layers = nn.Sequential(
             nn.Linear(state_size + len(FEATURES) + CONTEXT_SIZE + 2, width),
             nn.ReLU(),
+            nn.Dropout(0.2),
             nn.Linear(width, width // 2),
             nn.ReLU(),
             nn.Linear(width // 2, 2),
@@ -73,6 +73,7 @@ class _Runs(NamedTuple):
     bounds: Array
     waste_if_never: Tensor
     kind: Tensor
+    """[runs, 2]: where the prices of each run's optimizer and of its tolerance stand."""
 
 
 def fit_stop_head(
@@ -85,7 +86,7 @@ def fit_stop_head(
                 for done, batch in portion.batches(len(runs.kind), _RUNS_PER_BATCH, rng):
                     yield done, _expected_cost(head, runs, batch, setup)
 
-    descend("stop decision", head, losses, max(1, round(_EPOCHS * effort)), 3e-3, setup, 0.05)
+    descend("stop decision", head, losses, max(1, round(_EPOCHS * effort)), 3e-3, setup, 0.2)
 
 
 @torch.no_grad()
@@ -102,7 +103,7 @@ def _draw_runs(episodes: Sequence[Episode], forecaster: Forecaster, rng: Generat
                 drawn.append(decisions)
                 windows.append(first_row + window_rows(decisions.at, forecaster.window))
                 kind = f"{episode.optimizer} {view_of(episode.rows[-1]) == 'best'}"
-                kinds.append(zlib.crc32(kind.encode()) % _KINDS)
+                kinds.append([zlib.crc32(n.encode()) % _KINDS for n in (kind, tolerance.name)])
         features.append(summary.features(np.arange(len(episode.rows))))
         first_row += len(episode.rows)
     if not drawn:
@@ -144,18 +145,16 @@ def _expected_cost(head: StopHead, runs: _Runs, batch: Array, setup: Setup) -> T
     stops_here = (goes_on + excess).exp()
     rate = (stops_here * by_run(premature)).sum(dim=2)
     wasted = (stops_here * by_run(waste)).sum(dim=2) + goes_on[..., -1].exp() * never
-    prices = head.log_prices[:, kind].exp()
+    prices = head.log_prices[:, kind].mean(dim=2).exp()
     _adjust_prices(head, rate.detach(), kind)
     misjudged = functional.binary_cross_entropy_with_logits(safe, 1 - premature)
     cost = (wasted + prices * rate).mean(dim=1) @ wasted.new_tensor([0.25, 1.0, 0.5])
-    return cost + _CLASSIFIER_WEIGHT * misjudged
+    return cost + misjudged
 
 
 @torch.no_grad()
 def _adjust_prices(head: StopHead, rate: Tensor, kind: Tensor) -> None:
     overrun = rate / rate.new_tensor(_RATES)[:, None] - 1
-    by_kind = torch.zeros_like(head.log_prices).index_add_(1, kind, overrun) / len(kind)
-    head.log_prices += (_PRICE_STEP * (overrun.mean(dim=1, keepdim=True) + 4 * by_kind)).clamp(
-        -0.1, 0.1
-    )
-    head.log_prices.clamp_(-2.5, 5)
+    by_kind = overrun @ functional.one_hot(kind, _KINDS).sum(dim=1).float() / len(kind)
+    steps = _PRICE_STEP * (overrun.mean(dim=1, keepdim=True) + 4 * by_kind)
+    head.log_prices.add_(steps.clamp(-0.1, 0.1)).clamp_(-2.5, 5)

@@ -1,5 +1,6 @@
 """From a corpus to a calibrated model over the summary encoding."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,16 +65,25 @@ def _trial(name: str, settings: dict, shards: list[bytes], effort: float, setup:
     )
 
 
+def start_network(
+    name: str, settings: dict, setup: Setup, fine_tune: bool
+) -> tuple[SummaryNetwork, Setup]:
+    """A new network, or the shipped one with a gentler pace to go on training it at."""
+    forecaster = build_forecaster(name, settings, setup.seed)
+    network = SummaryNetwork(forecaster, StopHead(forecaster.state_size))
+    if not fine_tune:
+        return network, setup
+    with np.load(shipped("forecaster") / WEIGHTS_NAME) as stored:
+        network.load_state_dict({key: torch.tensor(stored[key]) for key in stored})
+    return network, replace(setup, pace=_FINE_TUNING_PACE)
+
+
 def fit_network(
     name: str, settings: dict, corpus: Corpus, effort: float, setup: Setup, fine_tune: bool = False
 ) -> SummaryNetwork:
-    forecaster = build_forecaster(name, settings, setup.seed)
-    network = SummaryNetwork(forecaster, StopHead(forecaster.state_size))
-    if fine_tune:
-        load_shipped_weights(network)
-        setup = setup.at_pace(_FINE_TUNING_PACE)
-    forecaster.fit(corpus, effort, setup)
-    fit_stop_head(network.head, forecaster.eval(), corpus, effort, setup)
+    network, setup = start_network(name, settings, setup, fine_tune)
+    network.forecaster.fit(corpus, effort, setup)
+    fit_stop_head(network.head, network.forecaster.eval(), corpus, effort, setup)
     return network
 
 
@@ -95,11 +105,6 @@ def export(network: SummaryNetwork, name: str, corpus: Corpus, recipe: dict) -> 
 def calibrated(model: Model, held_out: Corpus, seed: int) -> Model:
     calibration = calibrate(model, held_out, seed)
     return Model(model.manifest.model_copy(update={"calibration": calibration}), model.graph)
-
-
-def load_shipped_weights(network: SummaryNetwork) -> None:
-    with np.load(shipped("forecaster") / WEIGHTS_NAME) as stored:
-        network.load_state_dict({name: torch.tensor(stored[name]) for name in stored})
 
 
 def save_weights(network: SummaryNetwork, folder: Path) -> None:

@@ -29,7 +29,8 @@ _USUAL_NAMES = {
     "evaluations": (("evaluations", "evals", "nfev"),),
 }
 _POSITION = re.compile(r"x_?\[?\d+\]?")
-_DELIMITERS = ",;\t| "
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
+_DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
 _ROWS_AT_ONCE = 2000
 
@@ -87,8 +88,8 @@ def _normal(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lstrip("#% ").lower())
 
 
-def _reader(lines: Iterator[str] | list[str], delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def _find_header(path: Path, stream: io.StringIO, columns: Columns) -> _Header:
@@ -96,23 +97,13 @@ def _find_header(path: Path, stream: io.StringIO, columns: Columns) -> _Header:
     wanted = {_normal(columns.value)} if columns.value else set(sum(_USUAL_NAMES["value"], ()))
     found, data_start = None, 0
     for number in range(1, _LINES_ABOVE_HEADER + 1):
-        line = stream.readline()[:100_000]
-        splits = {d: list(map(_normal, next(_reader([line], d), []))) for d in _DELIMITERS}
-        if found and re.search(r"\d", line) and not any(wanted & set(s) for s in splits.values()):
-            if any(
-                re.fullmatch(r"[_+]?[\d.,]+(e[_+]?\d+)?", cell) for cell in splits[found.delimiter]
-            ):
-                break
-        if (
-            any({"values_0", "values_1"} <= set(names) for names in splits.values())
-            and not columns.value
-        ):
+        line = stream.readline()[: csv.field_size_limit()]
+        if header := _as_header(number, line, wanted):
+            found, data_start = header, stream.tell()
+        elif found and any(map(_NUMBER.fullmatch, _cells(line, found.delimiter))):
+            break
+        elif _as_header(number, line, {"values_1"}):
             raise fault(path, number, "this study has several objectives; runwatch follows one.")
-        matches = [delimiter for delimiter, names in splits.items() if wanted & set(names)]
-        if matches and (matches != [" "] or not re.search(r"[,;\t|]", line)):
-            # A lone column has no delimiter, and a comma in it can only be a decimal mark.
-            delimiter = matches[0] if len(splits[matches[0]]) > 1 else "\t"
-            found, data_start = _Header(number, delimiter, splits[delimiter]), stream.tell()
     if found is None:
         names = repr(columns.value) if columns.value else "such as fitness, loss or f"
         raise RunFileError(
@@ -121,6 +112,15 @@ def _find_header(path: Path, stream: io.StringIO, columns: Columns) -> _Header:
         )
     stream.seek(data_start)
     return found
+
+
+def _as_header(number: int, line: str, wanted: set[str]) -> _Header | None:
+    for delimiter in [mark for mark in _DELIMITERS if mark in line] or "\t ":
+        # A lone column is read as tab-separated, so a comma in it can only be a decimal mark.
+        names = list(map(_normal, _cells(line, delimiter)))
+        if wanted & set(names):
+            return _Header(number, delimiter, names)
+    return None
 
 
 def _find_column(path: Path, header: _Header, role: str, given: str | None) -> int | None:
@@ -164,7 +164,7 @@ def _pieces(
     """Rows that are not empty, with their lines."""
     reader = csv.reader(stream, delimiter=header.delimiter, skipinitialspace=True)
     width = max(place for place, name in enumerate(header.names) if name) + 1
-    numbered = ((row, header.line + reader.line_num) for row in reader if any(row))
+    numbered = ((row, header.line + reader.line_num) for row in reader if "".join(row).strip())
     try:
         while piece := list(islice(numbered, _ROWS_AT_ONCE)):
             rows, lines = zip(*piece, strict=True)

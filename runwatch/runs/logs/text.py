@@ -36,7 +36,7 @@ class NumberColumn:
         self._path, self._name = path, name
         self._pieces: list[Array] = []
         self._first: dict[str, tuple[int, str]] = {}
-        """The line and text of the first cell with a point, a comma, and a plainly decimal comma."""
+        """Line and text of the first cell with a point, a comma, and a plainly decimal comma."""
 
     def extend(self, cells: Sequence[str], lines: Sequence[int]) -> None:
         try:

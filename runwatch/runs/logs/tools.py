@@ -55,10 +55,10 @@ def read_ioh_index(path: Path, text: str) -> list[Run]:
     try:
         index = json.loads(text)
         files = [path.parent / scenario["path"] for scenario in index["scenarios"]]
-        known = {"maximize": bool(index["maximization"]), "problem": str(index["function_name"])}
+        known = bool(index["maximization"]), str(index["function_name"])
     except (ValueError, KeyError, TypeError) as error:
         raise RunFileError(f"{path} is JSON, but no IOHprofiler index ({error}).") from error
-    return [run for file in files for run in read_ioh_data(file, read_text(file), **known)]
+    return [run for file in files for run in read_ioh_data(file, read_text(file), *known)]
 
 
 def read_ioh_data(

@@ -65,7 +65,7 @@ def _base(functions: tuple[int, ...], dimension: int, rng: Generator) -> Problem
 
 def _by_blocks(functions: tuple[int, ...], dimension: int, rng: Generator) -> Problem:
     """A sum of functions of different variables, which converge one after another."""
-    blocks = np.array_split(np.arange(dimension), min(dimension // 2, rng.integers(2, 5)))
+    blocks = np.array_split(np.arange(dimension), min(dimension // 2, int(rng.integers(2, 5))))
     parts = [_base(functions, len(block), rng) for block in blocks]
     weights = 10 ** rng.uniform(-2, 2, len(parts))
     mixing = np.eye(dimension)

@@ -156,12 +156,12 @@ class ParticleSwarm(Stepper):
         self.particles = self.positions
         self._velocities = 0.1 * (self.problem.sample(len(self.values), self.rng) - self.positions)
         members = np.arange(len(self.values))
-        self._neighbours = (members[:, None] + [-1, 0, 1]) % len(members)
+        self._neighbours: Array = (members[:, None] + np.array([-1, 0, 1])) % len(members)
 
     def step(self) -> None:
         settings = self.settings
         settings["w"] += settings.get("cooling", 0) * (0.4 - settings["w"])
-        leaders = self.values.argmin()
+        leaders: Any = self.values.argmin()
         if settings.get("ring"):
             leaders = self._neighbours[:, 0] + self.values[self._neighbours].argmin(axis=1)
             leaders %= len(self.values)
@@ -219,7 +219,8 @@ class EvolutionStrategy(Stepper):
         weights = np.log((size + 1) / 2) - np.log(np.arange(1, size // 2 + 1))
         self._weights = weights / weights.sum()
         self._mass = 1 / (self._weights @ self._weights)
-        self._mean, self._sigma = self.rng.uniform(0.1, 0.9, n), self.settings["sigma"]
+        self._mean: Array = self.rng.uniform(0.1, 0.9, n)
+        self._sigma = self.settings["sigma"]
         self._covariance, self._root = np.eye(n), np.eye(n)
         self._sigma_path, self._path = np.zeros(n), np.zeros(n)
         self._age = self.evaluations = 0

@@ -53,7 +53,7 @@ class Forecaster(nn.Module, ABC):
 
     @abstractmethod
     def exceedance(self, state: Tensor, reach: Tensor, levels: Tensor) -> Tensor:
-        """The chance of gaining more than each of `levels` [batch or 1, count] within `reach` [batch].
+        """The chance of gaining more than `levels` [batch or 1, count] within `reach` [batch].
 
         It never rises with the level, and never falls with the reach.
         """

@@ -96,7 +96,7 @@ class Ensemble(PointForecaster):
         return (self.opinions(window) * chosen.unsqueeze(1)).sum(dim=2)
 
     def _past_errors(self, window: Tensor, back: int) -> Tensor:
-        """[batch, weightings]: the errors of the forecast whose outcome was seen `back` steps ago."""
+        """[batch, weightings]: the errors of the forecast that fell due `back` steps ago."""
         made = back + _LAG // WINDOW_STRIDE
         now, then = _decades(window[:, -1 - back]), _decades(window[:, -1 - made])
         gained = now[:, _GAIN] > _NO_GAIN_DECADES

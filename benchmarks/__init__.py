@@ -1,0 +1,1 @@
+"""Comparisons that back the figures in docs/. Run one with `python -m benchmarks.NAME`."""

@@ -1,0 +1,103 @@
+"""What the benchmarks share: the test problems, cached jobs, intervals and tables."""
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from runwatch._files import replacing
+from runwatch.display.tasks import tracked
+from runwatch.training.corpus.hosts import HOSTS, Job
+from runwatch.training.corpus.problem import SUITES, Problem
+
+CACHE = Path(".cache/benchmarks")
+RESAMPLES = 400
+
+
+class Case(NamedTuple):
+    suite: str
+    function: int
+    dimension: int
+
+    def build(self) -> Problem:
+        return SUITES[self.suite][0](self.function, self.dimension)
+
+    def __str__(self) -> str:
+        return f"{self.suite}-{self.function}-{self.dimension}"
+
+
+def cases(suite: str, dimension: int = 0) -> list[Case]:
+    return [Case(suite, function, dimension) for function in SUITES[suite][1]]
+
+
+def pygmo_sade(job: Job) -> Any:
+    import pygmo
+
+    problem, size = job.problem, job.population or 30
+
+    class Wrapped:
+        def fitness(self, point: Any) -> list[float]:
+            return [problem(point)]
+
+        def get_bounds(self) -> tuple:
+            return problem.lower, problem.upper
+
+    algorithm = job.watch(pygmo.algorithm(pygmo.sade(gen=job.budget // size - 1, seed=job.seed)))
+    algorithm.evolve(pygmo.population(Wrapped(), size, seed=job.seed))
+    return algorithm
+
+
+ALL_HOSTS = HOSTS | {"pygmo-sade": pygmo_sade}
+
+
+def cached(
+    folder: str, work: Callable[..., dict], tasks: Iterable[tuple], jobs: int = -1
+) -> list[dict]:
+    """`work(*task)` for every task, in parallel. Each result is kept, so a rerun resumes."""
+    paths = {CACHE / folder / f"{'_'.join(map(str, task))}.npz": task for task in tasks}
+    missing = [
+        delayed(_store)(path, work, task) for path, task in paths.items() if not path.exists()
+    ]
+    if missing:
+        running = Parallel(jobs, return_as="generator_unordered", batch_size=1)(missing)
+        list(tracked(running, folder, True, len(missing)))
+    return [dict(np.load(path)) for path in paths]
+
+
+def _store(path: Path, work: Callable[..., dict], task: tuple) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        arrays = work(*task)
+    with replacing(path) as scratch:
+        np.savez(scratch, **arrays)
+
+
+def resampled_weights(problems: Sequence[Any]) -> np.ndarray:
+    """[1 + RESAMPLES, runs]: all ones, then how often each run's problem was drawn again."""
+    names, which = np.unique(problems, return_inverse=True)
+    chances = np.full(len(names), 1 / len(names))
+    draws = np.random.default_rng(0).multinomial(len(names), chances, RESAMPLES)
+    return np.vstack([np.ones(len(names)), draws])[:, which]
+
+
+def with_interval(samples: np.ndarray, form: str = ".2f") -> str:
+    """The first sample is the estimate, and the rest give its 95% interval."""
+    low, high = np.nanquantile(samples[1:], [0.025, 0.975])
+    return f"{samples[0]:{form}} ({low:{form}}-{high:{form}})"
+
+
+def geometric_mean(values: Any, axis: int = 0) -> np.ndarray:
+    return np.exp(np.mean(np.log(values), axis=axis))
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """In Markdown, ready for the docs."""
+    table = Table(*header, box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(width=200, markup=False).print(title, table)

@@ -1,0 +1,164 @@
+"""What watching costs, side by side with the hosts: `python -m benchmarks.overhead`."""
+
+import os
+import subprocess
+import sys
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable
+from contextlib import chdir
+from functools import partial
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from scipy.optimize import OptimizeResult, differential_evolution
+
+from benchmarks.common import print_table
+from runwatch import Monitor, report, watch
+from runwatch.training.corpus.problem import bbob
+from tests.adapters import hosts
+
+_REPEATS = 7
+_PROBLEMS = (1, 3, 8, 10, 15, 21)
+_GENERATIONS = {"nevergrad": 60, "optuna": 30}
+_DEFAULT_SIZES = {"scipy": 150, "scipy-vectorized": 150, "pymoo-de": 100, "mealpy-de": 100}
+_DEFAULT_SIZES |= dict.fromkeys(("nevergrad-cma", "optuna", "pycma-loop", "cmaes"), 10)
+_SHOWN_HOSTS = (
+    *("scipy", "scipy-vectorized", "nevergrad-de", "nevergrad-cma", "pymoo-de", "pymoo-pso"),
+    *("optuna", "pyswarms", "pycma-loop", "cmaes", "pygmo-sade", "mealpy-de"),
+)
+
+
+def fastest(*jobs: Callable[[], object], repeats: int = _REPEATS) -> np.ndarray:
+    """Each job's least CPU time. They take turns, so that all meet the same machine."""
+    seconds = np.empty((repeats, len(jobs)))
+    for repeat, index in np.ndindex(seconds.shape):
+        start = time.process_time()
+        jobs[index]()
+        seconds[repeat, index] = time.process_time() - start
+    return seconds.min(axis=0)
+
+
+def _scipy_run(objective: Callable, **options: object) -> object:
+    settings = {"vectorized": True, "updating": "deferred", "polish": False, "atol": -np.inf}
+    return differential_evolution(objective, [(-5, 5)] * 10, rng=0, **settings, **options)
+
+
+def _populations(function: int) -> list:
+    problem, seen = bbob(function, 10), []
+
+    def keep(intermediate_result: OptimizeResult) -> None:
+        seen.append(
+            (intermediate_result.population_energies.copy(), intermediate_result.population)
+        )
+
+    _scipy_run(lambda columns: problem.evaluate(columns.T), callback=keep)
+    return seen
+
+
+def _follow(populations: list, policy: str) -> Monitor:
+    monitor = Monitor(policy, budget=150 * len(populations))
+    for values, positions in populations:
+        if not monitor.done:
+            monitor.update(values, positions)
+    return monitor
+
+
+def report_update() -> None:
+    runs = [_populations(function) for function in _PROBLEMS]
+    updates = [_follow(run, "stop").report().generations for run in runs]
+    host, *own = fastest(
+        partial(_scipy_run, lambda columns: np.square(columns).sum(axis=0), maxiter=300),
+        *(partial(_follow, run, "stop") for run in runs),
+    )
+    generation = host / 301
+    named = [(f"BBOB {f}", *pair) for f, *pair in zip(_PROBLEMS, own, updates, strict=True)]
+    rows = [
+        [name, count, f"{1e6 * seconds / count:.1f}", f"{seconds / count / generation:.1%}"]
+        for name, seconds, count in [*named, ("all", sum(own), sum(updates))]
+    ]
+    title = f"Monitor.update against a vectorized scipy generation of {1e6 * generation:.0f} us"
+    print_table(title, ["run", "generations", "us per update", "share"], rows)
+
+
+def report_hosts() -> None:
+    """On a sphere in 10 dimensions, for as many generations as the watched run takes."""
+    rows = []
+    for name in _SHOWN_HOSTS:
+        size = _DEFAULT_SIZES.get(name, 30)
+        generations = _GENERATIONS.get(name.partition("-")[0], 150)
+        run = partial(hosts.HOSTS[name].run, lambda x: float(np.dot(x, x)), dimension=10, size=size)
+        found = report(run(watch, generations).watched)
+        plain, watched = fastest(
+            partial(run, lambda optimizer: optimizer, generations),
+            partial(run, watch, generations),
+            repeats=5,
+        )
+        unwatched = report(run(partial(watch, policy="observe"), generations).watched).evaluations
+        each, each_watched = 1e6 * plain / unwatched, 1e6 * watched / found.evaluations
+        # Watching pays if the tenth of a run that it saves, at the least, costs more than it does.
+        pays_above = max(0, (0.9 * each_watched - each) / 0.1)
+        rows.append([name, f"{each:.1f}", f"{each_watched / each:.2f}x", f"{pays_above:.0f}"])
+    header = "host", "us per evaluation", "watched", "pays above (us per evaluation)"
+    print_table("A watched run against an unwatched one", header, rows)
+
+
+def report_start() -> None:
+    first_forecast = (
+        "import time, numpy, scipy.optimize; start = time.perf_counter(); import runwatch\n"
+        "monitor = runwatch.Monitor(budget=999); monitor.update(range(9)); monitor.forecast()\n"
+        "print(time.perf_counter() - start)"
+    )
+    times = [
+        float(subprocess.check_output([sys.executable, "-c", first_forecast])) for _ in range(5)
+    ]
+    print(f"import runwatch and a first forecast: {np.median(times):.2f} s\n")
+
+
+def _shrinking(monitor: Monitor, size: int, dimension: int, start: int, end: int) -> float:
+    rng = np.random.default_rng(0)
+    values, positions = 1 + rng.random(size), rng.random((size, dimension))
+    began = time.process_time()
+    for generation in range(start, end):
+        monitor.update(values / (1 + generation), positions)
+    return 1e6 * (time.process_time() - began) / (end - start)
+
+
+def report_scaling() -> None:
+    rows = []
+    for size, dimension in (
+        (10, 10),
+        (100, 10),
+        (1000, 100),
+        (10_000, 100),
+        (100, 1000),
+        (10_000, 1000),
+    ):
+        each = _shrinking(Monitor("observe"), size, dimension, 0, 100)
+        rows.append([size, dimension, f"{each:.0f}", f"{1000 * each / size / dimension:.1f}"])
+    print_table(
+        "The first 100 generations",
+        ["population", "dimension", "us per update", "ns per number"],
+        rows,
+    )
+    timed, traced, rows = Monitor("observe"), Monitor("observe"), []
+    spans = (0, 1000), (1000, 10_000), (10_000, 100_000)
+    times = [_shrinking(timed, 100, 50, *span) for span in spans]
+    tracemalloc.start()
+    for span, each in zip(spans, times, strict=True):
+        _shrinking(traced, 100, 50, *span)
+        rows.append(
+            [f"{span[1]:,}", f"{each:.1f}", f"{tracemalloc.get_traced_memory()[0] / 1000:.0f}"]
+        )
+    tracemalloc.stop()
+    print_table(
+        "A long run, population 100 in 50-D", ["up to generation", "us per update", "kB held"], rows
+    )
+
+
+if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with TemporaryDirectory() as scratch, chdir(scratch), warnings.catch_warnings(action="ignore"):
+        for part in (report_update, report_start, report_scaling, report_hosts):
+            part()

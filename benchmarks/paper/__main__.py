@@ -1,0 +1,124 @@
+"""Run a study and print its tables. Finished parts are kept, so a rerun resumes."""
+
+import json
+import zlib
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+
+from benchmarks.common import CACHE, print_table
+from benchmarks.paper import statistics
+from benchmarks.paper.experiment import measure, store_runs
+from benchmarks.paper.grid import Scenario, Study
+from runwatch._files import replacing
+from runwatch.training.workers import Workers
+
+_ENCODINGS = ("ff", "ffs", "iela")
+_FEWEST_SCENARIOS = 5
+
+
+def run_study(study: Study, folder: Path, workers: Workers, device: str) -> dict[Scenario, dict]:
+    """A cluster's workers must see `folder` too."""
+
+    def path(key: tuple, suffix: str) -> Path:
+        identity = repr((study.model_dump(exclude={"blocks"}), key))
+        return folder.absolute() / f"{zlib.crc32(identity.encode()):08x}.{suffix}"
+
+    def sources(scenario: Scenario) -> dict[tuple, Path]:
+        keys = [(scenario.setting, scenario.dimension, number) for number in scenario.functions]
+        return {key: path(key, "npz") for key in keys}
+
+    results = {scenario: path(scenario, "json") for scenario in study.scenarios()}
+    missing = [scenario for scenario, result in results.items() if not result.exists()]
+    needed = {key: file for s in missing for key, file in sources(s).items() if not file.exists()}
+    list(
+        workers.map(store_runs, [(file, study, *key) for key, file in needed.items()], "Running DE")
+    )
+    tasks = [(results[s], study, s, [*sources(s).values()], device) for s in missing]
+    list(workers.map(_store_errors, tasks, "Training"))
+    return {scenario: json.loads(result.read_text()) for scenario, result in results.items()}
+
+
+def _store_errors(result: Path, *task: Any) -> None:
+    with replacing(result) as scratch:
+        scratch.write_text(json.dumps(measure(*task)))
+
+
+def print_results(results: dict[Scenario, dict]) -> None:
+    cells = defaultdict(list)
+    for s, errors in results.items():
+        scope = "general" if len(s.functions) > 1 else "personalised"
+        cells[f"DE {s.setting}, D {s.dimension}, w {s.window}, f {s.horizon}, {scope}"].append(
+            errors
+        )
+    names = list(dict.fromkeys(name for errors in results.values() for name in errors))
+    rows = [
+        [
+            name,
+            *(
+                f"{np.mean([e[name] for e in cell]):.4f}" if name in cell[0] else ""
+                for cell in cells.values()
+            ),
+        ]
+        for name in names
+    ]
+    print_table(
+        "Mean absolute error",
+        ["model", *(f"{label} ({len(c)})" for label, c in cells.items())],
+        rows,
+    )
+    for label, cell in cells.items():
+        if len(cell) >= _FEWEST_SCENARIOS and set(_ENCODINGS) <= cell[0].keys():
+            _print_test(
+                label, np.array([[errors[name] for name in (*_ENCODINGS, "B3")] for errors in cell])
+            )
+
+
+def _print_test(label: str, errors: np.ndarray) -> None:
+    names = (*_ENCODINGS, "B3")
+    p_value, ranks = statistics.friedman(errors)
+    pairs = statistics.bergmann_hommel(ranks, len(errors))
+    scaled, wins = (
+        statistics.scaled_errors(errors).mean(axis=0),
+        (errors < errors[:, -1:]).sum(axis=0),
+    )
+    rows = [
+        [
+            name,
+            f"{ranks[a]:.2f}",
+            f"{scaled[a]:.2f}",
+            wins[a],
+            *(f"{pairs[a, b]:.2g}" if a < b else "" for b in range(1, 4)),
+        ]
+        for a, name in enumerate(names)
+    ]
+    header = [
+        "model",
+        "mean rank",
+        "sMAE",
+        "wins over B3",
+        *(f"p against {name}" for name in names[1:]),
+    ]
+    print_table(f"{label}: Friedman p = {p_value:.2g}", header, rows)
+
+
+def main(
+    config: Path,
+    count: bool = False,
+    device: str = "cpu",
+    jobs: int = -1,
+    scheduler: str | None = None,
+) -> None:
+    study = Study.read(config)
+    print(f"{study.model_count():,} of the paper's models")
+    if not count:
+        print_results(
+            run_study(study, CACHE / "paper", Workers(jobs, scheduler, progress=True), device)
+        )
+
+
+if __name__ == "__main__":
+    typer.run(main)

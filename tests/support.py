@@ -1,0 +1,78 @@
+"""Objectives and loops that several test modules use."""
+
+from pathlib import Path
+
+import numpy as np
+from typer.testing import CliRunner
+
+from runwatch import Action, Monitor, Signal
+from runwatch.cli import app
+from runwatch.training.corpus.problem import boxed
+from runwatch.training.corpus.steppers import DifferentialEvolution
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+
+
+def sphere(x):
+    return float(np.sum((np.asarray(x) - 1) ** 2)) + 1
+
+
+def rastrigin(x):
+    x = np.asarray(x)
+    return float(np.sum(x * x + 10 - 10 * np.cos(2 * np.pi * x))) + 1
+
+
+class Logged:
+    """An objective that keeps its values, also when a host copies it."""
+
+    def __init__(self, function=sphere):
+        self.function, self.values = function, []
+
+    def __call__(self, x):
+        self.values.append(self.function(x))
+        return self.values[-1]
+
+    def __deepcopy__(self, memo):
+        return self
+
+
+class At:
+    """A policy that gives a signal once the run has reached each of some evaluation counts."""
+
+    def __init__(self, action, *evaluations, **evidence):
+        self.actions = frozenset({Action(action)})
+        self.signal, self.evaluations = Signal(action, "as planned", **evidence), evaluations
+
+    def decide(self, run):
+        given = sum(signal.action is self.signal.action for signal in run.signals)
+        is_due = given < len(self.evaluations) and run.evaluations >= self.evaluations[given]
+        return self.signal if is_due else None
+
+
+def evolution(function=sphere, dimension=3, size=20, seed=0, **settings):
+    problem = boxed("test", lambda points: np.array(list(map(function, points))), dimension, -5, 5)
+    settings = {"strategy": "rand1bin", "F": 0.6, "CR": 0.9} | settings
+    return DifferentialEvolution(problem, size, np.random.default_rng(seed), **settings)
+
+
+def generations(count, *args, **kwargs):
+    """The values and positions of a seeded DE run."""
+    stepper, populations = evolution(*args, **kwargs), []
+    for _ in range(count):
+        populations.append((stepper.values, stepper.positions))
+        stepper.step()
+    return populations
+
+
+def monitored(populations, policy="stop", **options):
+    options.setdefault("budget", sum(len(values) for values, _ in populations))
+    monitor = Monitor(policy, **options)
+    for values, positions in populations:
+        if not monitor.done:
+            monitor.update(values, positions)
+    return monitor
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

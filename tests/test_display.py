@@ -1,0 +1,117 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from runwatch import Monitor, RunwatchError
+from tests.support import command, generations, monitored
+
+POPULATIONS = generations(200)
+
+
+def test_a_run_is_silent_by_default(capfd):
+    monitored(POPULATIONS)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_progress_in_a_file_is_plain_lines(capsys, monkeypatch):
+    monkeypatch.setattr("runwatch.display.progress._REDRAW_SECONDS", 0)
+    monkeypatch.setattr("runwatch.display.progress._LOG_SECONDS", 0)
+    assert monitored(POPULATIONS, progress=True).report().notes == ()
+    first, *middle, last = capsys.readouterr().err.splitlines()
+    assert "20 of 4,000" in first
+    assert "too early to say" in first
+    assert any(
+        re.search(r"80% within .* likely stop in .* budget ends in", line) for line in middle
+    )
+    assert "converged" in last
+    assert "\x1b" not in first + last
+
+
+def test_progress_in_a_terminal_redraws_and_restores_the_cursor(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monitored(POPULATIONS, progress=True)
+    shown = capsys.readouterr().err
+    assert "\x1b[2K" in shown
+    assert shown.rindex("\x1b[?25h") > shown.rindex("\x1b[?25l")
+
+
+def test_a_notebook_gets_one_display_that_updates_and_a_rich_report():
+    import nbformat
+    from nbclient import NotebookClient
+
+    source = (
+        "import runwatch\nmonitor = runwatch.Monitor(budget=400, progress=True)\n"
+        "for step in range(100): monitor.update([k / (1 + step) for k in (1, 2, 3, 4)])\n"
+        "monitor.report()"
+    )
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
+    progress, result = NotebookClient(notebook, timeout=120).execute().cells[0].outputs
+    assert "400 of 400" in progress.data["text/plain"]
+    assert "<img" in result.data["text/html"]
+
+
+@pytest.mark.parametrize(
+    "populations",
+    [
+        POPULATIONS,
+        [(1e6 - values, None) for values, _ in POPULATIONS],
+        [(values[:1] - 1, None) for values, _ in POPULATIONS],
+        [(np.ones(5), None)] * 20,
+        [(np.full(5, np.nan), None)] * 3,
+    ],
+)
+def test_any_run_can_be_plotted(populations):
+    from matplotlib import pyplot
+
+    found = monitored(populations, "observe").report()
+    figure = found.plot()
+    figure.savefig("run.png")
+    pyplot.close(figure)
+    curves = [line for line in figure.axes[0].lines if line.get_drawstyle() == "steps-post"]
+    assert [curve.get_ydata()[-1] for curve in curves] == (
+        [] if found.best_value is None else [found.best_value]
+    )
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_page_shows_its_picture_with_nothing_from_outside():
+    monitored(POPULATIONS).report().to_html("page.html")
+    page = Path("page.html").read_text()
+    assert not re.search(r"https?:|<script|<link", page)
+    probe = "<script>onload = () => document.title = document.images[0].naturalWidth</script>"
+    Path("probed.html").write_text(page + probe)
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    flags += [
+        "--disable-component-update",
+        "--disable-sync",
+        "--no-first-run",
+        "--user-data-dir=profile",
+    ]
+    shown = subprocess.run(
+        ["chromium", *flags, "--dump-dom", "probed.html"],
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert "<title>880</title>" in shown.stdout
+    assert "Converged" in shown.stdout
+
+
+def test_a_missing_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    monkeypatch.delitem(sys.modules, "runwatch.display.plot", raising=False)
+    with pytest.raises(RunwatchError, match=r'pip install "\.\[plot\]"'):
+        Monitor().report().plot()
+
+
+def test_the_demo_beats_both_the_default_rule_and_the_full_budget():
+    rows = re.findall(r"^\s*\D+?\s+([\d,]+)\s+(-[\d.]+)", command("demo").output, re.MULTILINE)
+    default, full, watched = [(int(count.replace(",", "")), float(value)) for count, value in rows]
+    assert watched[0] < full[0] / 3
+    assert watched[1] < full[1] + 0.01 < default[1]

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.paper import statistics
+from benchmarks.paper.__main__ import run_study
+from benchmarks.paper.grid import Block, Study
+from runwatch.encodings import ela
+from runwatch.encodings.populations import raw_features
+from runwatch.training.config import Schedule
+from runwatch.training.paper.data import EncodedRun, Windows, split_runs
+from runwatch.training.paper.network import PaperLstm
+from runwatch.training.workers import Workers
+from tests.support import ROOT
+
+
+def test_ff_and_ffs_by_hand():
+    values = np.array([[5.0, 9, 7], [5, 2, 8]])
+    positions = np.array([[[0.0, 10], [5, 5], [2, 4]]] * 2)
+    assert raw_features("ff", values, positions)[0] == pytest.approx(
+        [0, 0, 1, 1, 0.5, 0.5, 0.5, 0.2, 0.4, 0]
+    )
+    expected = [1, 0.2, 0.4, 0.5, 0, 1, 0, 0.5, 0.5, np.log(5 - 2 + 1)]
+    assert raw_features("ffs", values, positions)[1] == pytest.approx(expected)
+
+
+def test_targets_and_baselines_by_hand():
+    best = np.array([20.0, 10, 9, 9, 5, 7])
+    run = EncodedRun.of("ff", best[:, None], np.zeros((6, 1, 1)))
+    windows = Windows.of([run, run], window=2, horizon=2, columns=None)
+    assert windows.targets == pytest.approx(np.log([5, 3, 5, 3]))
+    first = {name: values[0] for name, values in windows.baselines(0.5).items()}
+    mean = np.log(11 * 2) / 2
+    assert first == pytest.approx(
+        {"B1": 0.5, "B2": np.log(2), "B3": mean, "B4": 2 * mean, "always zero": 0}
+    )
+    assert windows.features.nbytes == Windows.of([run, run], 1, 2, None).features.nbytes
+
+
+@given(st.integers(3, 1000))
+def test_splits_are_of_whole_runs_and_cover_them_all(count):
+    splits = split_runs(count, np.random.default_rng(0))
+    assert sorted(np.concatenate(splits)) == list(range(count))
+    assert [len(split) for split in splits] == pytest.approx(
+        [0.7 * count, 0.2 * count, 0.1 * count], abs=1.2
+    )
+
+
+def test_the_network_has_the_papers_widths_and_shuffles_whole_members():
+    network, seen = PaperLstm(111, members=10), []
+    assert network.memory.hidden_size == 75
+    assert [layer.out_features for layer in network.dense if hasattr(layer, "bias")] == [18, 4, 1]
+    network.memory.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0, 0]))
+    torch.manual_seed(0)
+    network(torch.arange(111.0)[None, None])
+    members = seen[0][:-1].view(10, 11)
+    assert members[:, 0].tolist() != sorted(members[:, 0].tolist()) == list(range(0, 110, 11))
+    assert (members.diff(dim=1) == 1).all()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("size", "dimension", "at_least"), [(10, 10, 13), (30, 5, 21), (150, 10, 33), (120, 3, 33)]
+)
+def test_landscape_features_equal_pflaccos(size, dimension, at_least):
+    pflacco = pytest.importorskip("pflacco.classical_ela_features")
+    x = np.random.default_rng(size).random((size, dimension))
+    y = np.sum((x - 0.3) ** 2 + 0.1 * np.sin(9 * x), axis=1)
+    expected = pflacco.calculate_dispersion(x, y) | pflacco.calculate_ela_meta(x, y)
+    expected |= pflacco.calculate_ela_level(x, y) if size > 100 else {}
+    expected = {
+        name: value for name, value in expected.items() if name in ela.NAMES and np.isfinite(value)
+    }
+    found = dict(zip(ela.NAMES, ela.landscape_features(x[None], y[None])[0], strict=True))
+    assert len(expected) >= at_least
+    assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-4, abs=1e-7)
+
+
+def test_bergmann_hommel():
+    # One less than the Bell numbers.
+    assert [len(statistics.exhaustive_sets(count)) for count in (3, 4, 5)] == [4, 14, 51]
+    # With three models, only the smallest p-value is multiplied, by 3.
+    adjusted = statistics.bergmann_hommel(np.array([1.4, 1.9, 2.7]), scenarios=8)
+    assert adjusted == pytest.approx(
+        {(0, 2): 3 * 0.009322, (1, 2): 0.109599, (0, 1): 0.317311}, rel=1e-3
+    )
+
+
+def test_the_study_can_express_the_whole_grid_and_runs_a_part(tmp_path):
+    assert Study.read(ROOT / "benchmarks/paper/whole.toml").model_count() == 14_880
+    block = Block(
+        settings=(7,),
+        functions=(9,),
+        scopes=("personalised",),
+        windows_and_horizons=((3, 5),),
+        encodings=("ffs", "summary"),
+    )
+    study = Study(runs=5, generations=80, schedule=Schedule(epochs=2), blocks=(block,))
+    [errors] = run_study(study, tmp_path, Workers(1), "cpu").values()
+    assert 0 < errors["summary"] < errors["B4"]
+    assert errors["ffs"] > 0
