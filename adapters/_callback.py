@@ -44,4 +44,4 @@ def _observe(monitor: HostMonitor, result: Any, calls: int) -> Signal:
     return signal
 
 
-ADAPTER = Adapter("a scipy-style callback", lambda _: False, Callback, maximize=False)
+ADAPTERS = [Adapter("a scipy-style callback", lambda _: False, Callback, maximize=False)]

@@ -84,7 +84,9 @@ class WatchedAlgorithm:
                 monitor.ended_by("pygmo's ftol or xtol")
                 break
             if signal.action is Action.RETUNE:
-                settings = settings | {k: float(np.mean(v)) for k, v in (signal.settings or {}).items()}
+                settings = settings | {
+                    k: float(np.mean(v)) for k, v in (signal.settings or {}).items()
+                }
                 stepper = changed(stepper, self._kind, **self._translated(settings))
             elif signal.action is Action.RESTART:
                 stepper, settings = self._new_search()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,29 +18,59 @@ CASES = [
     *cases("cec2014", 10),
     *(Case("cec2011", n, 0) for n in (1, 2, 5, 7, 8, 13, 14, 15, 21, 22)),
 ]
-SETUPS = {"scipy-de": (50, 60_000), "pyswarms": (30, 60_000), "pycma": (None, 15_000)}
+SETUPS = {"scipy-de": (40, 50_000), "pyswarms": (30, 50_000), "pycma": (None, 12_000)}
 """Population and budget."""
-SINGLE_RUNS = 10
 RACES = 6
+SINGLE_RUNS = 30
+"""For the rivals that are replayed. The first `RACES` have the seeds of the live races."""
+
+_TARGET_SEEDS = range(100, 108)
+_LONGEST_PATIENCE = 320
 
 
 class _Finished(Exception):
     pass
 
 
+class Library(NamedTuple):
+    """One optimizer's single runs on one problem."""
+
+    finals: np.ndarray
+    """The sorted results of other runs, which set the targets. No method is measured on them."""
+    runs: list[np.ndarray]
+    """A row a generation: evaluations, best, the range of the values and the median's lead."""
+
+    def targets(self, ranks: list[int]) -> np.ndarray:
+        return self.finals[ranks] + slack(self.finals[ranks])
+
+    def hits(self, ranks: list[int]) -> np.ndarray:
+        """[runs, targets]: the evaluations until each target; inf for never."""
+        found = [(-run[:, 1]).searchsorted(-self.targets(ranks)) for run in self.runs]
+        return np.array(
+            [np.append(r[:, 0], np.inf)[at] for r, at in zip(self.runs, found, strict=True)]
+        )
+
+
 @dataclass(frozen=True)
 class _UntilDead(Stop):
-    """Notes each generation, and ends a run whose values are all the same."""
+    """Notes each generation, and ends a run that has collapsed or has outlasted `patience`."""
 
+    patience: int = 10**9
     rows: list = field(default_factory=list, compare=False)
 
     def decide(self, run: RunState) -> Signal | None:
-        values, _ = run.search.latest
-        self.rows.append(
-            (run.evaluations, run.lowest, np.ptp(values), np.median(values) - run.lowest)
+        values, rows = np.sort(run.search.latest[0]), self.rows
+        rows.append(
+            (
+                run.evaluations,
+                run.lowest,
+                values[-1] - values[0],
+                values[len(values) // 2] - run.lowest,
+            )
         )
-        is_dead = not run.search.is_flat and self.rows[-1][2] <= 1e-13 * abs(run.lowest)
-        return Signal(Action.STOP) if is_dead else None
+        earlier = rows[-1 - self.patience][1] if len(rows) > self.patience else np.inf
+        is_dead = min(rows[-1][2], earlier - run.lowest) <= 1e-5 * slack(run.lowest)
+        return Signal(Action.STOP) if is_dead and not run.search.is_flat else None
 
 
 def run_host(optimizer: str, policy: object, problem: Problem, seed: int) -> object:
@@ -50,32 +81,23 @@ def run_host(optimizer: str, policy: object, problem: Problem, seed: int) -> obj
 
 
 def _single_runs(case: Case, optimizer: str) -> dict:
-    tables = {}
-    for seed in range(SINGLE_RUNS):
-        run_host(optimizer, noting := _UntilDead(), case.build(), seed)
-        tables[str(seed)] = np.array(noting.rows)
-    return tables
+    def table(seed: int, **options: int) -> np.ndarray:
+        run_host(optimizer, noting := _UntilDead(**options), case.build(), seed)
+        return np.array(noting.rows)
+
+    runs = [table(seed) for seed in range(RACES)]
+    runs += [table(seed, patience=_LONGEST_PATIENCE) for seed in range(RACES, SINGLE_RUNS)]
+    finals = np.sort([table(seed)[-1, 1] for seed in _TARGET_SEEDS])
+    return {"finals": finals} | {str(seed): run for seed, run in enumerate(runs)}
 
 
-def single_runs(optimizer: str, jobs: int) -> list[list[np.ndarray]]:
-    """Per case and seed, a row a generation: evaluations, best, range and the median's lead."""
+def libraries(optimizer: str, jobs: int) -> list[Library]:
     stored = cached("single-runs", _single_runs, [(case, optimizer) for case in CASES], jobs)
-    return [list(tables.values()) for tables in stored]
+    return [Library(tables.pop("finals"), list(tables.values())) for tables in stored]
 
 
 def slack(value: np.ndarray | float) -> np.ndarray:
     return 1e-5 * np.abs(value) + 1e-8
-
-
-def targets_of(runs: list[np.ndarray], ranks: list[int]) -> np.ndarray:
-    """The final values of the single runs of these ranks, so that no method chooses its target."""
-    finals = np.sort([run[-1, 1] for run in runs])[ranks]
-    return finals + slack(finals)
-
-
-def hits(run: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The evaluations until each target; inf for never."""
-    return np.append(run[:, 0], np.inf)[(-run[:, 1]).searchsorted(-targets)]
 
 
 def race(case: Case, solve: Callable[[Problem, int], object], targets: np.ndarray) -> dict:

@@ -6,20 +6,20 @@ are replayed from those, which lets every setting be tried.
 
 from collections.abc import Callable
 from functools import cache, partial
-from itertools import product
+from itertools import compress, cycle, product
 
 import numpy as np
 import typer
 
 from benchmarks import races
 from benchmarks.common import Case, cached, print_table
-from benchmarks.races import CASES, RACES, SETUPS
+from benchmarks.races import CASES, RACES, SETUPS, Library
 from runwatch import report
 from runwatch.training.corpus.problem import Problem
 
 _TARGET_RANK = [1]
 _REPLAYS = 8
-_CONVERGENCE = list(product((0.1, 1, 10, 100, 1000), (10, 20, 40, 80, 160, 320, 640)))
+_CONVERGENCE = list(product((0.1, 1, 10, 100, 1000), (10, 20, 40, 80, 160, 320)))
 _LUBY_UNITS = (10, 20, 40, 80, 160, 320)
 _LEADS = (0.3, 1, 3, 10, 30, 100)
 _AUTO_SEEDS = 2
@@ -96,54 +96,47 @@ def _incumbent_aware(runs: list[np.ndarray], setting: tuple[float, int, float]) 
     )
 
 
-def _replayed(runs: list[np.ndarray], rule: LastGeneration, budget: int) -> float:
-    """The log ERT, estimated from as many races at a time as the live methods get."""
-    reached = [races.hits(run, races.targets_of(runs, _TARGET_RANK))[0] for run in runs]
+def _replayed(library: Library, rule: LastGeneration, budget: int) -> float:
+    """The log ERT. The races use up the single runs in turn, as live ones would draw new seeds."""
+    runs, reached = library.runs, library.hits(_TARGET_RANK)[:, 0]
     found = np.full((_REPLAYS, RACES, 1), np.inf)
-    for replay, order in zip(np.ndindex(_REPLAYS, RACES), _orders(), strict=True):
-        spent, incumbent = 0.0, np.inf
-        for number, run in enumerate(order):
-            cost, best = runs[run][rule(run, number, incumbent), :2].tolist()
-            if reached[run] <= cost:
-                found[replay] = spent + reached[run]
-            spent, incumbent = spent + cost, min(incumbent, best)
-            if reached[run] <= cost or spent >= budget:
-                break
+    for replay in range(_REPLAYS):
+        order = cycle(np.random.default_rng(replay).permutation(len(runs)).tolist())
+        for race in range(RACES):
+            spent, incumbent = 0.0, np.inf
+            for number, run in enumerate(order):
+                cost, best = runs[run][rule(run, number, incumbent), :2].tolist()
+                if reached[run] <= cost:
+                    found[replay, race] = spent + reached[run]
+                spent, incumbent = spent + cost, min(incumbent, best)
+                if reached[run] <= cost or spent >= budget:
+                    break
     return races.log_ert(found, budget)
 
 
-@cache
-def _orders() -> list[list[int]]:
-    return (
-        np.random.default_rng(0).integers(races.SINGLE_RUNS, size=(_REPLAYS * RACES, 400)).tolist()
-    )
-
-
-def rivals_of(library: list[list[np.ndarray]], budget: int) -> dict[str, np.ndarray]:
+def rivals_of(libraries: list[Library], budget: int) -> dict[str, np.ndarray]:
     """Each rival's log ERT on each problem, at the setting that is best over these problems."""
 
     def tuned(make: Callable, settings: list) -> tuple[np.ndarray, tuple]:
         tried = np.array(
-            [[_replayed(runs, make(runs, s), budget) for runs in library] for s in settings]
+            [[_replayed(one, make(one.runs, s), budget) for one in libraries] for s in settings]
         )
-        return tried[tried.sum(axis=1).argmin()], settings[tried.sum(axis=1).argmin()]
-
-    def alone(runs: list[np.ndarray]) -> float:
-        reached = np.array([races.hits(run, races.targets_of(runs, _TARGET_RANK)) for run in runs])
-        return races.log_ert(reached[np.array(_orders())[:, 0].reshape(_REPLAYS, RACES)], budget)
+        best = tried.sum(axis=1).argmin()
+        return tried[best], settings[best]
 
     converged, setting = tuned(_on_convergence, _CONVERGENCE)
     return {
-        "no restart": np.array([alone(runs) for runs in library]),
+        "no restart": np.array(
+            [races.log_ert(one.hits(_TARGET_RANK)[:RACES], budget) for one in libraries]
+        ),
         "on convergence": converged,
         "Luby": tuned(_by_luby, list(_LUBY_UNITS))[0],
         "incumbent-aware": tuned(_incumbent_aware, [(*setting, lead) for lead in _LEADS])[0],
     }
 
 
-def often_fails(runs: list[np.ndarray]) -> bool:
-    [target] = races.targets_of(runs, _TARGET_RANK)
-    return bool(np.mean([run[-1, 1] <= target for run in runs]) < 0.5)
+def often_fails(library: Library) -> bool:
+    return bool(np.isfinite(library.hits(_TARGET_RANK)).mean() < 0.5)
 
 
 def _under_auto(case: Case, optimizer: str, seed: int) -> dict:
@@ -160,19 +153,17 @@ def main(jobs: int = -1) -> None:
     columns = "no restart", "on convergence", "Luby", "IPOP", "incumbent-aware"
     rows = []
     for optimizer, (_, budget) in SETUPS.items():
-        library = races.single_runs(optimizer, jobs)
+        libraries = races.libraries(optimizer, jobs)
         live = {}
         for method in ("runwatch", "ipop") if optimizer == "pycma" else ("runwatch",):
-            targets = (float(races.targets_of(runs, _TARGET_RANK)[0]) for runs in library)
+            targets = (library.targets(_TARGET_RANK).item() for library in libraries)
             tasks = [(case, optimizer, method, t) for case, t in zip(CASES, targets, strict=True)]
             live[method] = np.array(
                 [races.log_ert(r["hits"], budget) for r in cached("restart", _live, tasks, jobs)]
             )
-        is_hard = np.array(list(map(often_fails, library)))
+        is_hard = np.array(list(map(often_fails, libraries)))
         for label, chosen in (("often fail", is_hard), ("mostly succeed", ~is_hard)):
-            rivals = rivals_of(
-                [runs for runs, keep in zip(library, chosen, strict=True) if keep], budget
-            )
+            rivals = rivals_of(list(compress(libraries, chosen)), budget)
             rivals |= {"IPOP": live["ipop"][chosen]} if "ipop" in live else {}
             ratios = (
                 races.speed_up(rivals[c], live["runwatch"][chosen]) if c in rivals else ""

@@ -17,7 +17,7 @@ from runwatch.training.corpus.hosts import Tap
 from runwatch.training.corpus.problem import Problem
 from runwatch.training.corpus.steppers import AdaptiveEvolution
 
-_TARGET_RANKS = [2, 4, 7]
+_TARGET_RANKS = [1, 3, 5]
 _CONTROLS = {"SHADE-style": "best1bin", "SHADE-style, to pbest": "currenttopbest1bin"}
 
 
@@ -61,14 +61,9 @@ def _live(case: Case, optimizer: str, method: str, *targets: float) -> dict:
 def main(jobs: int = -1) -> None:
     columns, rows = ("defaults", "random", *_CONTROLS), []
     for optimizer, (_, budget) in SETUPS.items():
-        library = races.single_runs(optimizer, jobs)
-        targets = [races.targets_of(runs, _TARGET_RANKS) for runs in library]
-        found = {
-            "defaults": [
-                [races.hits(run, t) for run in runs[:RACES]]
-                for runs, t in zip(library, targets, strict=True)
-            ]
-        }
+        libraries = races.libraries(optimizer, jobs)
+        targets = [library.targets(_TARGET_RANKS) for library in libraries]
+        found = {"defaults": [library.hits(_TARGET_RANKS)[:RACES] for library in libraries]}
         for method in ("runwatch", "random", *(_CONTROLS if optimizer == "scipy-de" else ())):
             tasks = [
                 (case, optimizer, method, *t.tolist())

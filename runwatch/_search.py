@@ -2,7 +2,6 @@
 
 import copy
 from collections import deque
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,13 +12,6 @@ from runwatch._types import Array, View
 from runwatch.encodings.populations import raw_features, select
 from runwatch.encodings.summary import CONTEXT_SIZE, Summary
 from runwatch.encodings.trace import Column, Trace, view_of
-
-
-class Outlook(NamedTuple):
-    """What the model makes of a search and of the gain that would matter."""
-
-    forecast: Forecast
-    stop_score: float
 
 
 class Search:
@@ -70,12 +62,11 @@ class Search:
         latest_gain = trace.rows.item(-2, Column.BEST) - trace.best
         return bool(may_stop(len(trace) - 1, trace.first_spread, latest_gain, needed_gain))
 
-    def outlook(self, needed_gain: float, remaining: float | None) -> Outlook:
-        """The model's view at the latest checkpoint, for `remaining` more evaluations."""
-        horizon = self.horizon(remaining)
+    def stop_score(self, needed_gain: float, horizon: float) -> float:
+        """At the latest checkpoint: the higher, the better a time it is to stop."""
         summary, last = Summary(self.trace.rows), np.array([len(self.trace) - 1])
-        [forecast], scores = self._ask(summary, last, horizon, summary.context(last, needed_gain))
-        return Outlook(forecast, float(scores[0]))
+        outputs = self._ask(summary, last, horizon, summary.context(last, needed_gain))
+        return outputs["stop_score"].item()
 
     def horizon(self, remaining: float | None) -> float:
         """The evaluations that the promise covers."""
@@ -90,27 +81,25 @@ class Search:
             return Forecast.unknown(evaluations)
         if self._populations is not None:
             return self._forecast_from_populations(evaluations)
-        return self._ask(Summary(rows), np.array([len(rows) - 1]), evaluations)[0][0]
+        return self._forecasts(Summary(rows), np.array([len(rows) - 1]), np.array([evaluations]))[0]
 
-    def past_forecasts(self, horizons: Array) -> list[Forecast]:
-        """What the model said at every checkpoint, each for its own horizon."""
+    def forecasts_at(self, checkpoints: Array, horizons: Array) -> list[Forecast]:
+        """What the model says at these checkpoints, each for its own horizon."""
         if self._populations is not None or not self.feasible:
             return [Forecast.unknown(horizon) for horizon in horizons]
-        return self._ask(Summary(self.trace.rows), np.arange(len(self.trace)), horizons)[0]
+        return self._forecasts(Summary(self.trace.rows), checkpoints, horizons)
 
-    def _ask(
-        self, summary: Summary, at: Array, horizon: Array | float, context: Array | None = None
-    ) -> tuple[list[Forecast], Array]:
-        horizons = np.full(len(at), horizon, dtype=float)
-        outputs = self.model.run(
+    def _forecasts(self, summary: Summary, at: Array, horizons: Array) -> list[Forecast]:
+        outputs = self._ask(summary, at, horizons, np.zeros((len(at), CONTEXT_SIZE), np.float32))
+        parts = horizons.tolist(), summary.scale[at].tolist(), outputs["exceedance"]
+        return list(map(self.model.distribution, *parts))
+
+    def _ask(self, summary: Summary, at: Array, horizon: Array | float, context: Array) -> dict:
+        return self.model.run(
             window=summary.windows(at, self.model.manifest.window),
-            reach=reach(horizons, summary.rows[at, Column.EVALUATIONS]).astype(np.float32),
-            context=np.zeros((len(at), CONTEXT_SIZE), np.float32) if context is None else context,
+            reach=reach(horizon, summary.rows[at, Column.EVALUATIONS]).astype(np.float32),
+            context=context,
         )
-        parts = zip(
-            horizons.tolist(), summary.scale[at].tolist(), outputs["exceedance"], strict=True
-        )
-        return [self.model.distribution(*part) for part in parts], outputs["stop_score"]
 
     def _forecast_from_populations(self, evaluations: float) -> Forecast:
         manifest = self.model.manifest

@@ -59,9 +59,10 @@ def callback(policy: PolicyOption = "stop", **options: Unpack[OptionArguments]) 
 
     It can end a run, but cannot keep the host's own rule from ending it first.
     """
-    from runwatch.adapters._callback import ADAPTER
+    from runwatch.adapters._callback import ADAPTERS
 
-    return ADAPTER.attach(None, Watcher(ADAPTER, Options(policy, **options)))
+    [adapter] = ADAPTERS
+    return adapter.attach(None, Watcher(adapter, Options(policy, **options)))
 
 
 def report(source: Any) -> Report:

@@ -45,11 +45,16 @@ def draw(report: Report, figure: Figure | None = None) -> Figure:
             style = "-" if signal.taken else "--"
             colour = _SIGNAL_COLOURS[signal.action]
             axes.axvline(signal.evaluations, color=colour, ls=style, lw=1, label=name)
-        entries = dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
-        if entries:
-            axes.legend(
-                entries.values(), entries, loc="upper right", fontsize="small", framealpha=0.9
-            )
+    handles = [handle for axes in (gain, best) for handle in axes.get_legend_handles_labels()[0]]
+    if entries := {handle.get_label(): handle for handle in handles}:
+        figure.legend(
+            entries.values(),
+            entries,
+            loc="outside upper center",
+            ncols=5,
+            frameon=False,
+            fontsize="small",
+        )
     spread.set(xlabel="evaluations", xlim=(0, 1.02 * max(report.evaluations, 1)))
     spread.xaxis.set_major_formatter(EngFormatter(sep=""))
     return figure
@@ -82,7 +87,8 @@ def _draw_best(axes: Any, report: Report, searches: list[Search]) -> None:
 def _draw_forecasts(axes: Any, search: Search) -> None:
     rows = search.trace.rows
     spent = _evaluations(search, rows)
-    forecasts = search.past_forecasts(search.trace.evaluations - rows[:, Column.EVALUATIONS])
+    to_the_end = search.trace.evaluations - rows[:, Column.EVALUATIONS]
+    forecasts = search.forecasts_at(np.arange(len(rows)), to_the_end)
     if any(forecast.known for forecast in forecasts):
         low, middle, high = np.array(
             [[f.quantile(q) if f.known else np.nan for f in forecasts] for q in (0.1, 0.5, 0.9)]

@@ -3,6 +3,7 @@
 import math
 from typing import ClassVar
 
+import numpy as np
 from pydantic.dataclasses import dataclass
 
 from runwatch._search import Search
@@ -12,10 +13,11 @@ from runwatch.encodings.trace import Column
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
 
 _FEWEST_CHECKPOINTS = 6
-_LEADER_IS_DONE = 0.1
+_LEADER_IS_DONE = 0.4
 """The leading search goes on until its chance of gaining the tolerance falls under this."""
-_CAUTION = 0.5
+_CAUTION = 0.6
 """A trailing search is dropped when its chance is this share of a fresh one's."""
+_NEGLIGIBLE = 0.005
 _SHARE_OF_A_SEARCH = 0.5
 """A fresh search needs at least this share of what the best one took."""
 _MOST_GROWTH = 16
@@ -55,9 +57,10 @@ class Restart:
             return None
         # The time that a fresh search would take is what this one gets to prove itself.
         horizon = min(max(_length(run.leader), search.trace.evaluations), run.remaining or math.inf)
-        chance = search.outlook(needed, horizon).forecast.probability_above(needed)
-        # Searches are alike, so the next is the best of n + 1 with a chance of 1 / (n + 1).
-        if chance >= (_LEADER_IS_DONE if is_leading else _CAUTION / (len(run.searches) + 1)):
+        chance, when_fresh = _chances(search, needed, horizon)
+        # Searches are alike, so the next is the best of n + 1 with a chance of 1 / (n + 1) at most.
+        fresh = min(1 / (len(run.searches) + 1), max(when_fresh, _NEGLIGIBLE))
+        if chance >= (_LEADER_IS_DONE if is_leading else _CAUTION * fresh):
             return None
         return Signal(
             Action.RESTART,
@@ -77,6 +80,14 @@ def fresh_search_may_gain(run: RunState, tolerance: float, risk: float) -> bool:
 def _have_agreed(run: RunState, tolerance: float, risk: float) -> bool:
     """Were better optima as easy to find as the best one, k finds of it in a row had odds 2^-k."""
     return 0.5 ** run.agreeing_searches(tolerance) <= risk
+
+
+def _chances(search: Search, gain: float, horizon: float) -> tuple[float, float]:
+    """The chance of gaining that much now, and that of getting as far when the search was new."""
+    at = np.array([_FEWEST_CHECKPOINTS // 2, len(search.trace) - 1])
+    new, now = search.forecasts_at(at, np.full(2, horizon))
+    gained_since = search.trace.rows.item(at[0], Column.BEST) - search.trace.best
+    return now.probability_above(gain), new.probability_above(gain + gained_since)
 
 
 def _length(search: Search) -> int:

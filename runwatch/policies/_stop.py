@@ -39,13 +39,13 @@ class Stop:
         threshold = run.model.threshold(self.risk, search.view, run.budget is not None)
         if threshold == math.inf or fresh_search_may_gain(run, tolerance, self.risk):
             return None
-        forecast, score = search.outlook(needed, run.remaining)
-        if not score >= threshold:
+        horizon = search.horizon(run.remaining)
+        if not search.stop_score(needed, horizon) >= threshold:
             return None
-        chance = forecast.probability_above(needed)
+        chance = search.forecast(horizon).probability_above(needed)
         return Signal(
             Action.STOP,
-            f"{forecast.evaluations:,.0f} more evaluations have a {chance:.1%} chance "
+            f"{horizon:,.0f} more evaluations have a {chance:.1%} chance "
             f"of gaining more than {tolerance:.3g}",
             Reason.CONVERGED if _has_gathered(run, tolerance) else Reason.STUCK,
             tolerance,

@@ -5,7 +5,6 @@ import shutil
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,7 @@ from runwatch.training.workers import Workers
 
 _WORK_FOLDER = ".training"
 _PAPER_WINDOW, _PAPER_HORIZON = 10, 40
-_EVALUATED_EPISODES = 5000
+_EVALUATED_SHARDS = 50
 
 
 @dataclass(frozen=True)
@@ -177,7 +176,7 @@ def _train_summary_model(
         summary_model.save_weights(trained, folder)
     shipped = load_model() if own_runs else None  # Loaded first: `folder` may be its own.
     model.manifest.write(folder, model.graph)
-    episodes = list(islice(held_out, _EVALUATED_EPISODES))
+    episodes = list(held_out.thinned(_EVALUATED_SHARDS))
     episodes = [e for e in episodes if view_of(e.rows[-1]) != "best"] or episodes
     notes = list(_calibration_notes(model, sum(episode.censored for episode in episodes)))
     if config.horizon:

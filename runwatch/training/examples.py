@@ -42,6 +42,10 @@ class Corpus:
     def __iter__(self) -> Iterator[Episode]:
         return (episode for shard in self.shards for episode in load_episodes(shard))
 
+    def thinned(self, most: int) -> "Corpus":
+        """At most that many shards, evenly spread."""
+        return Corpus(self.shards[:: -(-len(self.shards) // most)])
+
     def split(self) -> tuple["Corpus", "Corpus"]:
         """Four fifths and one fifth of the shards. A run's episodes are always in one shard."""
         held = self.shards[-1::-5]

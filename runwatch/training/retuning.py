@@ -77,7 +77,9 @@ def _forked_state(family: Family, split: Split, rng: Generator) -> tuple[Array, 
         shown.pop("strategy", None)
     candidates = family.candidates(shown)
     tried = [candidates[index] for index in rng.permutation(len(candidates))[:_ALTERNATIVES]]
-    curves = np.array([_best_values(stepper.fork(rng, **new), generations) for new in (shown, *tried)])
+    curves = np.array(
+        [_best_values(stepper.fork(rng, **new), generations) for new in (shown, *tried)]
+    )
     # The better half of the outcomes: a setting that only gets to a poor one sooner is no gain.
     ends = np.sort(curves[:, -1])[: len(curves) // 2 + 1]
     targets = ends + np.maximum(

@@ -44,8 +44,7 @@ def choose_settings(config: Config, corpus: Corpus, setup: Setup, workers: Worke
     space = {name: span for name, span in kind.search_space.items() if name not in fixed}
     if not (space and (tuner := config.tuner or kind.default_tuner)):
         return fixed
-    stride = -(-len(corpus.shards) // _TRIAL_SHARDS)
-    shards = [shard.read_bytes() for shard in corpus.shards[::stride]]
+    shards = [shard.read_bytes() for shard in corpus.thinned(_TRIAL_SHARDS).shards]
     effort = min(config.effort, 1 if kind.default_tuner else _TRIAL_EFFORT)
 
     def errors_of(candidates: list[dict]) -> list[float]:

@@ -87,6 +87,7 @@ def test_several_runs_are_totalled_and_their_names_stay_text():
         ("gen,f\n1,2\n2,1\n1,3\n", "line 4: the generation column goes back"),
         ("gen\tf\n1\t1,234\n2\t1,100\n", "line 2: the comma in '1,234'"),
         ("gen;f\n1;1.234\n2;1,1\n", "line 3: the comma in '1,1'"),
+        ("run,f\na,2\na,1\nTotal,3\n", "line 4: 'Total' is a summary"),
         ("f\nnan\nNA\n", "no finite value"),
         ('{"#loss": 1}\n', "line 1: not an entry"),
         ("evaluations raw_y\n1 2\n2\n", "line 3: expected 2"),

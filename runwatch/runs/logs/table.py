@@ -30,6 +30,7 @@ _USUAL_NAMES = {
 }
 _POSITION = re.compile(r"x_?\[?\d+\]?")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
+_FOOTERS = ("total", "sum", "mean", "average")
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
 _ROWS_AT_ONCE = 2000
@@ -64,6 +65,8 @@ def read_table(path: Path, text: str, columns: Columns) -> list[Run]:
     label = header.names.index("state") if is_optuna else places["run"]
     numeric = [place for role, place in places.items() if role != "run"] + positions
     numbers, labels, lines = _read_body(path, stream, header, numeric, label)
+    if len(labels) > 1 and labels[-1].lower() in _FOOTERS and labels[-1] != labels[-2]:
+        raise fault(path, lines[-1], f"'{labels[-1]}' is a summary, not a run. Remove that row.")
     if is_optuna:
         groups = {"": np.flatnonzero(np.char.upper(labels) == "COMPLETE")}
     else:

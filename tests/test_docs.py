@@ -1,0 +1,86 @@
+"""The examples in the README and the manual run as they stand."""
+
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from runwatch.training.config import Config
+from tests.support import ROOT, command
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+
+
+def blocks(page):
+    return re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def register_entry_points(table):
+    """What installing a package with these entry points leaves behind."""
+    Path("plugin-1.dist-info").mkdir()
+    Path("plugin-1.dist-info/METADATA").write_text("Name: plugin\nVersion: 1\n")
+    [(group, entries)] = table.items()
+    lines = [f"[{group}]", *(f"{name} = {target}" for name, target in entries.items())]
+    Path("plugin-1.dist-info/entry_points.txt").write_text("\n".join(lines))
+
+
+@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if blocks(page)])
+def test_examples(name, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    namespace = {}
+    for language, source in blocks(PAGES[name]):
+        if language == "sh":
+            for line in re.findall(r"^runwatch (.*)", source, re.M):
+                assert command(*shlex.split(line)).exit_code == 0, line
+        elif language == "toml" and "project" in (table := tomllib.loads(source)):
+            register_entry_points(table["project"]["entry-points"])
+            monkeypatch.syspath_prepend(tmp_path)  # This also clears the import caches.
+        elif language == "toml":
+            Config.model_validate(table)
+        elif module := re.match(r"# (\w+\.py)\n", source):
+            Path(module[1]).write_text(source)
+        else:
+            exec(compile(source, name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", PAGES[name].read_text("utf-8"))
+    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+
+
+def test_the_table_of_hosts_is_what_the_adapters_declare():
+    pytest.importorskip("pygmo")
+    pytest.importorskip("mealpy")
+    from runwatch.adapters.__main__ import capability_table
+
+    assert capability_table() in PAGES["hosts.md"].read_text("utf-8")
+
+
+def test_the_wheel_is_whole_and_runs_the_readme_without_any_extra(tmp_path):
+    import shutil
+
+    ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", source], check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall()
+    for folder, place in (("runwatch", "."), ("adapters", "runwatch"), ("trained", "runwatch")):
+        files = [path.relative_to(source) for path in (source / folder).rglob("*.*")]
+        assert [file for file in files if not Path(place, file).exists()] == []
+    example = next(code for language, code in blocks(PAGES["README.md"]) if language == "python")
+    blocked = (
+        "import sys; sys.modules.update(dict.fromkeys(['torch', 'joblib', 'matplotlib', 'onnx']))"
+    )
+    script = (
+        f"{blocked}\n{example}\nimport runwatch.cli, runwatch.training as t; print(t.evaluate, t)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "Converged" in output
+    assert str(tmp_path / "runwatch") in output
