@@ -56,6 +56,7 @@ class _Hook(Hook):
         self._told: list[tuple[Any, float, float]] = []
         self._asks = 0
         self._best: Any = None
+        self._strategy: Any = None
 
     def _current(self) -> HostMonitor:
         if self.monitor is None:
@@ -99,9 +100,11 @@ class _Hook(Hook):
         monitor.guarded(self._observe, monitor, candidate, loss, constraint_violation)
 
     def recommend(self) -> Any:
-        """After a restart the optimizer's own model is that of the first search alone."""
-        restarted = self._searcher is not self.optimizer and self._best is not None
-        return self._best if restarted else self.original("recommend")()
+        """After a restart, the optimizer's own recommendation would know only one search."""
+        monitor = self.monitor
+        if monitor and monitor.plan.actions and len(monitor.run.searches) > 1:
+            return self.original("recommend")() if self._best is None else self._best
+        return self.original("recommend")()
 
     def _observe(self, monitor: HostMonitor, candidate: Any, loss: Any, constraints: Any) -> None:
         value = float(loss) if isinstance(loss, float) else float(np.ravel(loss)[0])
@@ -118,9 +121,18 @@ class _Hook(Hook):
         engine = _engine(self._searcher)
         if len(self._told) >= self._generation_size(engine):
             told, self._told = self._told, []
+            self._follow_own_restarts(monitor, engine)
             self._apply(monitor, engine, self._show(monitor, engine, told))
         if not monitor.run.remaining and monitor.run.budget:
             monitor.budget_spent()
+
+    def _follow_own_restarts(self, monitor: HostMonitor, engine: Any) -> None:
+        """The CMA family silently builds a new strategy whenever pycma would stop."""
+        if _family(engine) == "CMA":
+            monitor.run.restarts_itself = True
+            before, self._strategy = self._strategy, getattr(engine, "_es", None)
+            if before is not None and before is not self._strategy:
+                monitor.restarted()
 
     @staticmethod
     def _generation_size(engine: Any) -> int:

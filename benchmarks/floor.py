@@ -12,14 +12,15 @@ from benchmarks.common import cached, print_table
 from runwatch._model import load_model
 from runwatch._promise import tolerance_for
 from runwatch.encodings.summary import Summary
-from runwatch.training.calibration import THRESHOLDS, stop_scores
+from runwatch.training.calibration import THRESHOLDS
 from runwatch.training.corpus import variants
 from runwatch.training.corpus.families import draw_problem
 from runwatch.training.corpus.steppers import Stepper
 from runwatch.training.decisions import STANDARD_TOLERANCES, Decisions
 from runwatch.training.episodes import Episode, EpisodeBuilder
+from runwatch.training.scoring import stop_scores
 
-_RUNS = 400
+_RUNS = 300
 _GENERATIONS = 300
 _FORKS = 24
 _RATE = 0.05

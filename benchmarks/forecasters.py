@@ -39,15 +39,14 @@ def _measure(name: str) -> dict:
     started = time.process_time()
     network = summary_model.fit_network(name, {}, learned, 1.0, Setup())
     seconds = time.process_time() - started
-    model = summary_model.calibrated(
-        summary_model.export(network, name, learned, {}), calibrating, 0
-    )
+    raw = summary_model.export(network, name, learned, {})
+    model = summary_model.calibrated(raw, calibrating, 0)
     episodes, rng = (
         [e for e in tested if view_of(e.rows[-1]) == "population"],
         np.random.default_rng(0),
     )
     cases = Cases.draw(episodes, 40, model.manifest.window, rng).first(3000, rng)
-    scores = ForecastScores.of(model, cases, rng)
+    scores = ForecastScores.of(raw, cases, rng)  # Calibration would even out the intervals.
     _, premature, waste = stop_outcomes(model, episodes, STANDARD_TOLERANCES, [0.05])
     examples = sample_examples(tested, _EXAMPLES, 0)
     error = float(network.forecaster.errors(examples).abs().nanmean())

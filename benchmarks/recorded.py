@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import ALL_HOSTS, Case, cached, cases
+from benchmarks.common import ALL_HOSTS, CACHE, Case, cached, cases
 from runwatch import report, watch
 from runwatch.encodings.trace import POOL_SIZE
+from runwatch.runs import Run, read_runs
 from runwatch.training.corpus.hosts import Job, Tap
 from runwatch.training.episodes import Episode, EpisodeBuilder
 
@@ -18,8 +20,8 @@ OPTIMIZERS = {
     "pygmo-sade": (30, 30_000, 2),
     "pycma": (None, 10_000, 2),
     "pymoo-de": (40, 20_000, 2),
-    "pymoo-ga": (40, 16_000, 1),
-    "pymoo-pso": (None, 15_000, 1),
+    "pymoo-ga": (40, 16_000, 2),
+    "pymoo-pso": (None, 15_000, 3),
     "nevergrad-twopointsde": (None, 9000, 1),
     "nevergrad-pso": (None, 8000, 1),
     "nevergrad-cma": (None, 4000, 1),
@@ -27,6 +29,7 @@ OPTIMIZERS = {
 _ALSO_IN_30_DIMENSIONS = ("scipy-de", "pyswarms", "pygmo-sade")
 _ONE_DIMENSIONAL = (Case("cec2011", 3, 0), Case("cec2011", 4, 0))  # CMA-ES needs two.
 _WITH_A_DEFAULT_RULE = ("scipy", "pygmo", "pycma", "pymoo")
+_RESTARTS_ITSELF = "nevergrad-cma"
 _LOGGED_EVALUATIONS = 10_000
 
 
@@ -39,6 +42,12 @@ class Recorded:
     """A row each: evaluations, best, and the range, standard deviation and median's lead."""
     default_stop: int
     """Evaluations after which the host's own rule ends this run, if it comes before the budget."""
+    populations: Run | None
+    """Kept for the host that restarts by itself, whose searches a single episode cannot show."""
+
+
+def _run_file(case: Case, optimizer: str) -> Path | None:
+    return CACHE / "populations" / f"{case}.db" if optimizer == _RESTARTS_ITSELF else None
 
 
 def record(case: Case, optimizer: str, seed: int) -> dict:
@@ -57,10 +66,17 @@ def record(case: Case, optimizer: str, seed: int) -> dict:
         stream.append(problem.evaluate(points))
         return stream[-1]
 
+    path = _run_file(case, optimizer)
     population, budget, _ = OPTIMIZERS[optimizer]
     tapped = type(problem)(problem.family, problem.lower, problem.upper, logged)
     ALL_HOSTS[optimizer](
-        Job(tapped, budget, seed, partial(watch, policy=Tap(observe=observe)), population)
+        Job(
+            tapped,
+            budget,
+            seed,
+            partial(watch, policy=Tap(observe=observe), record=path),
+            population,
+        )
     )
     values = np.concatenate(stream)[:_LOGGED_EVALUATIONS]
     values = np.where(np.isfinite(values), values, np.inf)[: len(values) // POOL_SIZE * POOL_SIZE]
@@ -118,5 +134,7 @@ def load_recorded(jobs: int = -1) -> list[Recorded]:
         views["values"] = views["population"].without_positions()
         stop = stops.get((case, optimizer), {"evaluations": views["population"].evaluations})
         known = int(stop["evaluations"]) if seed == 0 else -1
-        recorded.append(Recorded(case, optimizer, views, arrays["generations"], known))
+        path = _run_file(case, optimizer)
+        populations = read_runs(path)[-1] if path else None
+        recorded.append(Recorded(case, optimizer, views, arrays["generations"], known, populations))
     return recorded

@@ -1,6 +1,7 @@
 """Stop quality and forecast calibration on the test families: `python -m benchmarks.stopping`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +10,13 @@ import typer
 from benchmarks.common import geometric_mean, print_table, resampled_weights, with_interval
 from benchmarks.recorded import OPTIMIZERS, Recorded, load_recorded
 from benchmarks.rivals import Rules
+from runwatch import Stop
 from runwatch._model import Model, load_model
 from runwatch.encodings.trace import Column
-from runwatch.training._evaluate import HORIZONS
-from runwatch.training.decisions import STANDARD_TOLERANCES, waste_at
+from runwatch.runs import replay
+from runwatch.training.decisions import STANDARD_TOLERANCES, Tolerance, waste_at
 from runwatch.training.episodes import Episode
-from runwatch.training.scoring import Cases, ForecastScores, StopOutcomes, stop_outcomes
+from runwatch.training.scoring import HORIZONS, Cases, ForecastScores, StopOutcomes, stop_outcomes
 
 RISKS = (0.01, 0.05, 0.2)
 DEFAULT_RISK = RISKS.index(0.05)
@@ -38,7 +40,27 @@ def outcomes(
         stop_outcomes(model, episodes(runs, offsets, view), STANDARD_TOLERANCES, RISKS, open_ended)
         for offsets in (True, False)
     ]
-    return StopOutcomes(*np.concatenate(halves, axis=2).astype(float))
+    found = np.concatenate(halves, axis=2).astype(float)
+    for number, run in enumerate(runs):
+        if run.populations and view == "population" and not open_ended:
+            replayed = [[_replayed(model, run, *s, risk) for risk in RISKS] for s in SETTINGS]
+            found[:, number] = np.moveaxis(replayed, 2, 0)
+    return StopOutcomes(*found)
+
+
+def _replayed(
+    model: Model, run: Recorded, offsets: bool, tolerance: Tolerance, risk: float
+) -> tuple:
+    """The same three outcomes, through a monitor that is told of the host's restarts."""
+    stored, offset = run.populations, offset_of(run, offsets)
+    shifted = replace(
+        stored,
+        generations=lambda: (g._replace(values=g.values + offset) for g in stored.generations()),
+    )
+    found = replay(shifted, Stop(atol=tolerance.atol, rtol=tolerance.rtol, risk=risk), model)
+    [episode] = episodes([run], offsets)
+    waste = waste_at(episode, tolerance, found.evaluations - found.saved)
+    return found.would_stop is not None, found.premature, waste
 
 
 def rules_tried_on(runs: Sequence[Recorded]) -> list[Rules]:

@@ -51,6 +51,15 @@ class Forecast:
         around = slice(upper - 1, upper + 1)
         return self.scale * 10 ** float(np.interp(q, below[around], self.levels[around]))
 
+    def tempered(self, temperature: float) -> "Forecast":
+        """Less sure above 1 and surer below, with the same median."""
+        above, below = (
+            self.exceedance ** (1 / temperature),
+            (1 - self.exceedance) ** (1 / temperature),
+        )
+        exceedance = np.minimum.accumulate(above / (above + below))
+        return Forecast(self.evaluations, self.scale, self.levels, exceedance)
+
     def __str__(self) -> str:
         if not self.known:
             return "too early to say"

@@ -156,7 +156,8 @@ class HostMonitor(Monitor):
 
     def restarted(self) -> None:
         # A host that starts over also starts its own count over.
-        self._enforced_budget = self.run.budget
+        if Action.RESTART in self.plan.actions:
+            self._enforced_budget = self.run.budget
         super().restarted()
 
     def ended_by(self, rule: str) -> None:

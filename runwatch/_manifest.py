@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from runwatch._errors import ModelError
 from runwatch._files import replacing
@@ -32,6 +32,8 @@ class Calibration(Frozen):
     open_ended: dict[View, tuple[float | None, ...]]
     """The same for runs without a budget."""
     runs: int
+    temperature: PositiveFloat = 1.0
+    """Divides the log odds of every forecast, so that its 80% intervals hold 80% of outcomes."""
 
     @model_validator(mode="after")
     def _one_threshold_per_risk(self) -> Self:

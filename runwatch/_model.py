@@ -63,7 +63,9 @@ class Model(Graph[Manifest]):
         chances = np.minimum.accumulate(np.minimum(exceedance, float(horizon > 0), dtype=float))
         if not chances[-1] >= 0:
             raise ModelError("The model's forecast is not a probability.")
-        return Forecast(horizon, scale, self.levels, chances)
+        calibration = self.manifest.calibration
+        forecast = Forecast(horizon, scale, self.levels, chances)
+        return forecast.tempered(calibration.temperature) if calibration else forecast
 
     @cached_property
     def threshold(self) -> Any:

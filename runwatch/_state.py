@@ -36,6 +36,8 @@ class RunState:
     """Of the best point: 0 once anything is feasible."""
     best_x: Any = None
     settings: Settings = field(default_factory=dict)
+    restarts_itself: bool = False
+    """Whether the host begins a fresh search whenever one has converged."""
     at_checkpoint: bool = False
     """The model takes in generations 4% of the search's age apart; this is one of them."""
     signals: list[Signal] = field(default_factory=list)

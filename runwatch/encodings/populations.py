@@ -40,8 +40,9 @@ def raw_features(encoding: str, values: Array, positions: Array) -> Array:
 
 def select(features: Array, columns: Sequence[int] | None) -> Array:
     """A feature that was valid throughout training counts as 0 where it fails later."""
-    chosen = features if columns is None else features[:, list(columns)]
-    return np.nan_to_num(chosen, nan=0, posinf=0, neginf=0)
+    if columns is None:
+        return features
+    return np.nan_to_num(features[:, list(columns)], nan=0, posinf=0, neginf=0)
 
 
 def log_gain(before: Array, after: Array) -> Array:

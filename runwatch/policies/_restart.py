@@ -72,8 +72,8 @@ class Restart:
 
 
 def fresh_search_may_gain(run: RunState, tolerance: float, risk: float) -> bool:
-    """Whether `Stop` should leave the run to `Restart`."""
-    can_restart = Action.RESTART in run.actions and _has_room(run)
+    """Whether `Stop` should wait for further restarts."""
+    can_restart = (run.restarts_itself or Action.RESTART in run.actions) and _has_room(run)
     return can_restart and not _have_agreed(run, tolerance, risk)
 
 

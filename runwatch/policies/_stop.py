@@ -70,8 +70,9 @@ def _has_gathered(run: RunState, tolerance: float) -> bool:
     row = leader.trace.rows[-1]
     if row[Column.DIMENSION] and row[Column.ELITE_WIDTH] < _GATHERED:
         return True
+    close = max(10 * tolerance, _GATHERED**2 * leader.trace.first_spread)
     if leader.view == "best":  # With no population to look at, the last gains must have been small.
-        return bool(Summary(leader.trace.rows).scale[-1] <= 100 * tolerance)
+        return bool(Summary(leader.trace.rows).scale[-1] <= close)
     on_plateau = row[Column.DIMENSION] and row[Column.TIED] > 0.25
-    is_close = row[Column.MEDIAN] - row[Column.BEST] <= 10 * tolerance
+    is_close = row[Column.MEDIAN] - row[Column.BEST] <= close
     return bool(is_close and not on_plateau)

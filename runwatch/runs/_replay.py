@@ -20,6 +20,7 @@ def replay(run: Run, stop: Stop | None = None, model: PathLike | Model | None = 
     monitor = HostMonitor(run.host, options, Plan((observe,), frozenset()))
     monitor.expect(run.budget)
     restarts = set(run.restarts)
+    monitor.run.restarts_itself = bool(restarts)
     for number, generation in enumerate(run.generations()):
         if number in restarts:
             monitor.restarted()

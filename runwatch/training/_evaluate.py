@@ -16,14 +16,13 @@ from runwatch.training.decisions import STANDARD_TOLERANCES
 from runwatch.training.episodes import Episode, episodes_of
 from runwatch.training.paper.data import Windows, encode_runs
 from runwatch.training.scoring import (
+    HORIZONS,
     Cases,
     ForecastScores,
     input_importance,
     share_within_80,
     stop_outcomes,
 )
-
-HORIZONS = {"10 generations": 10, "40 generations": 40, "end of budget": None}
 
 _RISK = 0.05
 _FIXED_HORIZON_FORECASTS = 20_000

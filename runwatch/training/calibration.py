@@ -1,10 +1,11 @@
-"""Find the stop score that keeps each risk, from whole runs that the model was not trained on."""
+"""Find the stop score that keeps each risk, and the width of forecasts, from held-out runs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from scipy.stats import beta
 
 from runwatch._manifest import Calibration
@@ -14,6 +15,8 @@ from runwatch.encodings.summary import Summary
 from runwatch.encodings.trace import view_of
 from runwatch.training.decisions import STANDARD_TOLERANCES, Decisions, Tolerance, draw_tolerance
 from runwatch.training.episodes import Episode
+from runwatch.training.examples import Corpus
+from runwatch.training.scoring import HORIZONS, Cases, share_within_80, stop_scores
 
 RISKS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
 THRESHOLDS: Array = np.round(np.r_[-8:16:0.05], 2)
@@ -22,19 +25,8 @@ _CONFIDENCE = 0.9
 _NORMAL_QUANTILE = 1.28
 _FEWEST_FAMILIES = 5
 _SMALLEST_GROUP = 150
-
-
-def stop_scores(model: Model, summary: Summary, choices: Sequence[Decisions]) -> list[Array]:
-    """The scores of one run under several tolerances, through the graph that runs live."""
-    at = np.concatenate([decisions.at for decisions in choices])
-    if not len(at):
-        return [np.empty(0) for _ in choices]
-    scores = model.run(
-        window=summary.windows(at, model.manifest.window),
-        reach=np.concatenate([decisions.reach for decisions in choices]),
-        context=np.concatenate([decisions.context for decisions in choices]),
-    )["stop_score"]
-    return np.split(scores, np.cumsum([len(decisions.at) for decisions in choices])[:-1])
+_SHARDS_FOR_TEMPERATURE = 60
+_TEMPERATURES = (1.0, 1.03, 1.06, 1.09, 1.12, 1.16, 1.2, 1.3, 1.4)
 
 
 class _Outcome(NamedTuple):
@@ -48,11 +40,11 @@ class _Outcome(NamedTuple):
     counted: Array
 
 
-def calibrate(model: Model, episodes: Iterable[Episode], seed: int = 0) -> Calibration:
+def calibrate(model: Model, corpus: Corpus, seed: int = 0) -> Calibration:
     """Censored runs are left out: what they would still have gained is unknown."""
     rng = np.random.default_rng(seed)
     outcomes: dict[tuple[View, bool], list[_Outcome]] = defaultdict(list)
-    complete = (episode for episode in episodes if not episode.censored)
+    complete = (episode for episode in corpus if not episode.censored)
     for run, episode in enumerate(_in_every_view(complete)):
         summary = Summary(episode.rows)
         tolerances = [*STANDARD_TOLERANCES, draw_tolerance(episode, rng)]
@@ -71,12 +63,24 @@ def calibrate(model: Model, episodes: Iterable[Episode], seed: int = 0) -> Calib
     tables = {key: _thresholds(found) for key, found in outcomes.items()}
     return Calibration(
         risks=RISKS,
+        temperature=_temperature(model, list(corpus.thinned(_SHARDS_FOR_TEMPERATURE)), rng),
         budgeted={view: table for (view, open_ended), table in tables.items() if not open_ended},
         open_ended={view: table for (view, open_ended), table in tables.items() if open_ended},
         runs=max(
             (len({outcome.run for outcome in found}) for found in outcomes.values()), default=0
         ),
     )
+
+
+def _temperature(model: Model, episodes: Sequence[Episode], rng: Generator) -> float:
+    """The least that brings the intervals at every horizon to 80%. It never sharpens a forecast."""
+    drawn = (Cases.draw(episodes, ahead, model.manifest.window, rng) for ahead in HORIZONS.values())
+    tests = [(cases.forecasts(model), cases.gain) for cases in drawn if len(cases.gain)]
+    for temperature in _TEMPERATURES:
+        tempered = (([f.tempered(temperature) for f in made], gains) for made, gains in tests)
+        if all(share_within_80(*test, rng) >= 0.8 for test in tempered):
+            break
+    return temperature
 
 
 def _in_every_view(episodes: Iterable[Episode]) -> Iterator[Episode]:
@@ -94,13 +98,14 @@ def _thresholds(outcomes: list[_Outcome]) -> tuple[float | None, ...]:
 
     def share_counted(chosen: Array) -> Array:
         # At thresholds where few open-ended runs stop, one of them must not decide the rate.
-        return np.maximum(counted[chosen].mean(axis=0), 0.5)
+        least = min(_SMALLEST_GROUP / len(set(runs[chosen])), 1)
+        return np.maximum(counted[chosen].mean(axis=0), least)
 
     def rate(chosen: Array) -> Array:
         return premature[chosen].mean(axis=0) / share_counted(chosen)
 
     # Chance: the tolerances of one run are not independent, so the run is the unit.
-    overall, count = rate(runs >= 0), len(set(runs)) * share_counted(runs >= 0)
+    overall, count = rate(runs >= 0), len(set(runs)) * np.maximum(counted.mean(axis=0), 0.2)
     bounds = [beta.ppf(_CONFIDENCE, overall * count + 1, (1 - overall) * count + 1e-9)]
     # Other problems: the families seen are a small sample of those that users have.
     by_family = np.array([rate(families == family) for family in np.unique(families)])

@@ -12,10 +12,10 @@ from runwatch._promise import reach
 from runwatch._types import Array
 from runwatch.encodings.summary import CONTEXT_SIZE, FEATURES, Summary
 from runwatch.encodings.trace import Column, view_of
-from runwatch.training.calibration import stop_scores
 from runwatch.training.decisions import Decisions, Tolerance
 from runwatch.training.episodes import Episode
 
+HORIZONS = {"10 generations": 10, "40 generations": 40, "end of budget": None}
 QUANTILES = np.linspace(0.1, 0.9, 9)
 
 _FORECASTS = 8000
@@ -133,6 +133,19 @@ def input_importance(model: Model, cases: Cases, rng: Generator) -> dict[str, fl
     base = error(None)
     growth = {name: (error(index) - base) / (base or 1) for index, name in enumerate(FEATURES)}
     return dict(sorted(growth.items(), key=lambda item: -item[1]))
+
+
+def stop_scores(model: Model, summary: Summary, choices: Sequence[Decisions]) -> list[Array]:
+    """The scores of one run under several tolerances, through the graph that runs live."""
+    at = np.concatenate([decisions.at for decisions in choices])
+    if not len(at):
+        return [np.empty(0) for _ in choices]
+    scores = model.run(
+        window=summary.windows(at, model.manifest.window),
+        reach=np.concatenate([decisions.reach for decisions in choices]),
+        context=np.concatenate([decisions.context for decisions in choices]),
+    )["stop_score"]
+    return np.split(scores, np.cumsum([len(decisions.at) for decisions in choices])[:-1])
 
 
 class StopOutcomes(NamedTuple):

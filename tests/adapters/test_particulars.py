@@ -44,6 +44,13 @@ def test_nevergrad_takes_any_parametrization_workers_and_constraints():
     assert found.best_x[1]["kind"] == "b"
 
 
+def test_nevergrads_cma_is_left_to_its_own_restarts_until_they_agree():
+    outcome = HOSTS["nevergrad-cma"].run(sphere, watch, 1000, size=6)
+    found = report(outcome.watched)
+    assert (found.reason, found.restarts, found.agreeing_searches) == (Reason.CONVERGED, 4, 5)
+    assert sphere(outcome.best_x) == found.best_value
+
+
 def test_pymoo_gives_way_only_with_its_default_rule_and_serves_run_after_run():
     from pymoo.algorithms.soo.nonconvex.de import DE
     from pymoo.optimize import minimize
