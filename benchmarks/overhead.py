@@ -107,7 +107,8 @@ def report_hosts() -> None:
 def report_start() -> None:
     first_forecast = (
         "import time, numpy, scipy.optimize; start = time.perf_counter(); import runwatch\n"
-        "monitor = runwatch.Monitor(budget=999); monitor.update(range(9)); monitor.forecast()\n"
+        "monitor = runwatch.Monitor(budget=999); monitor.update(range(9), range(9))\n"
+        "assert monitor.forecast().known\n"
         "print(time.perf_counter() - start)"
     )
     times = [

@@ -227,17 +227,16 @@ class Monitor:
 
     def _announce(self, signal: Signal) -> Signal:
         """Record a policy's signal, and return what the caller should do."""
-        is_binding, signals = signal.taken, self.run.signals
-        signal = self._stamp(signal)
-        if is_binding and signal.action is not Action.STOP:
-            signal = self._advice = replace(signal, taken=False)
+        signal, signals = self._stamp(signal), self.run.signals
         if signals and not signals[-1].taken and signals[-1].action is signal.action:
             signals.pop()  # Advice that is ignored again and again is kept once.
-        signals.append(signal)
-        logger.info("%s", signal if not is_binding else replace(signal, taken=True))
+        is_advice = signal.taken and signal.action is not Action.STOP
+        signals.append(replace(signal, taken=False) if is_advice else signal)
+        self._advice = signal if is_advice else None
+        logger.info("%s", signal)
         if self._on_signal is not None:
             self._shield("on_signal", self._on_signal, signal)
-        return signal if is_binding else CONTINUE
+        return signal if signal.taken else CONTINUE
 
     def _stamp(self, signal: Signal) -> Signal:
         run = self.run

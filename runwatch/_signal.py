@@ -50,7 +50,7 @@ class Signal:
     population: int | None = None
     """For a restart, the advised population size."""
     taken: bool = True
-    """False for advice that was not followed, and for what "observe" would have done."""
+    """False in a report for advice that was not followed, and for an observed stop."""
     generation: int = 0
     evaluations: int = 0
     best_value: float | None = None

@@ -65,6 +65,10 @@ def print_results(results: dict[Scenario, dict]) -> None:
         ]
         for name in names
     ]
+    for label, suffix in (("as published", ""), ("with L1 loss", ", L1")):
+        rows.append(
+            [f"best {label} over summary", *(_lead(cell, suffix) for cell in cells.values())]
+        )
     print_table(
         "Mean absolute error",
         ["model", *(f"{label} ({len(c)})" for label, c in cells.items())],
@@ -75,6 +79,17 @@ def print_results(results: dict[Scenario, dict]) -> None:
             _print_test(
                 label, np.array([[errors[name] for name in (*_ENCODINGS, "B3")] for errors in cell])
             )
+
+
+def _lead(cell: list[dict], suffix: str) -> str:
+    """The mean error of the best of the paper's encodings, over that of the summary model."""
+    names = [name + suffix for name in _ENCODINGS]
+    if not {"summary", *names} <= cell[0].keys():
+        return ""
+    best, own = (
+        min(sum(errors[n] for errors in cell) for n in group) for group in (names, ["summary"])
+    )
+    return f"{best / own:.2f}x"
 
 
 def _print_test(label: str, errors: np.ndarray) -> None:

@@ -33,7 +33,7 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
 _FOOTERS = ("total", "sum", "mean", "average")
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 100
-_ROWS_AT_ONCE = 2000
+_ROWS_AT_ONCE = 500  # More would keep waking the garbage collector.
 
 
 @dataclass(frozen=True)
@@ -149,35 +149,46 @@ def _read_body(
     }
     labels: list[str] = []
     all_lines = []
-    for rows, lines in _pieces(path, stream, header):
-        cells = list(zip(*rows, strict=False))
+    for cells, lines in _pieces(path, stream, header):
         for place, column in columns.items():
             column.extend(cells[place], lines)
         labels += () if label is None else cells[label]
-        all_lines.append(np.array(lines))
+        all_lines.append(lines)
     if not all_lines:
         raise fault(path, header.line, "there are no rows below the header.")
     numbers = {place: column.finish(header.delimiter == ";") for place, column in columns.items()}
     return numbers, np.char.strip(np.array(labels, dtype=str)), np.concatenate(all_lines)
 
 
-def _pieces(
-    path: Path, stream: io.StringIO, header: _Header
-) -> Iterator[tuple[list, Sequence[int]]]:
-    """Rows that are not empty, with their lines."""
+def _pieces(path: Path, stream: io.StringIO, header: _Header) -> Iterator[tuple[list, Array]]:
+    """Some rows at a time, as columns, with their lines. Empty rows are left out."""
     reader = csv.reader(stream, delimiter=header.delimiter, skipinitialspace=True)
     width = max(place for place, name in enumerate(header.names) if name) + 1
-    numbered = ((row, header.line + reader.line_num) for row in reader if "".join(row).strip())
+    last_line = header.line
     try:
-        while piece := list(islice(numbered, _ROWS_AT_ONCE)):
-            rows, lines = zip(*piece, strict=True)
-            if set(map(len, rows)) != {width}:
-                for row, line in piece:
-                    if len(row) < width or any(cell.strip() for cell in row[len(header.names) :]):
-                        raise fault(path, line, f"{len(row)} fields, but the header has {width}.")
-            yield list(rows), lines
+        while rows := list(islice(reader, _ROWS_AT_ONCE)):
+            lines = np.arange(last_line, header.line + reader.line_num) + 1
+            last_line, cells = lines[-1], list(zip(*rows, strict=False))
+            is_regular = set(map(len, rows)) == {width} and len(lines) == len(rows)
+            if not (is_regular and any(map(all, cells))):
+                rows, lines = _tidied(path, rows, lines[0], width, len(header.names))
+                cells = list(zip(*rows, strict=False))
+            if rows:
+                yield cells, lines
     except csv.Error as error:
         raise fault(path, header.line + reader.line_num, f"{error}.") from error
+
+
+def _tidied(path: Path, rows: list, line: int, width: int, most: int) -> tuple[list, Array]:
+    kept, lines = [], []
+    for row in rows:
+        if (text := "".join(row)).strip():
+            if len(row) < width or "".join(row[most:]).strip():
+                raise fault(path, line, f"{len(row)} fields, but the header has {width}.")
+            kept.append(row)
+            lines.append(line)
+        line += 1 + text.count("\n")
+    return kept, np.array(lines)
 
 
 def _group(labels: Array) -> dict[str, Array]:

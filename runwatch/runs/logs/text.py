@@ -35,24 +35,22 @@ class NumberColumn:
     def __init__(self, path: Path, name: str) -> None:
         self._path, self._name = path, name
         self._pieces: list[Array] = []
+        self._has_point = False
         self._first: dict[str, tuple[int, str]] = {}
-        """Line and text of the first cell with a point, a comma, and a plainly decimal comma."""
+        """Line and text of the first cell with a comma, and with a plainly decimal comma."""
 
-    def extend(self, cells: Sequence[str], lines: Sequence[int]) -> None:
+    def extend(self, cells: Sequence[str], lines: Array) -> None:
         try:
-            numbers = np.array(cells, dtype=float)
+            numbers = np.fromiter(map(float, cells), float, len(cells))
         except ValueError:
             numbers = np.array(list(map(self._number, cells, lines)))
-        if "point" not in self._first:
-            pointed = ((line, cell) for line, cell in zip(lines, cells, strict=True) if "." in cell)
-            if first := next(pointed, None):
-                self._first["point"] = first
+        self._has_point = self._has_point or "." in "".join(cells)
         self._pieces.append(numbers)
 
     def finish(self, commas_are_decimal: bool) -> Array:
         if "comma" in self._first:
             line, cell = self._first["comma"]
-            if "point" in self._first or not (commas_are_decimal or "decimal comma" in self._first):
+            if self._has_point or not (commas_are_decimal or "decimal comma" in self._first):
                 raise fault(
                     self._path,
                     line,
