@@ -113,8 +113,8 @@ def _thresholds(outcomes: list[_Outcome]) -> tuple[float | None, ...]:
         bounds.append(
             overall + _NORMAL_QUANTILE * by_family.std(axis=0, ddof=1) / len(by_family) ** 0.5
         )
-    # A user has one optimizer and one tolerance, so the risk must hold for each of them.
-    for labels in (optimizers, tolerances):
+    # A user has one optimizer and one tolerance, so the risk must hold for each pair too.
+    for labels in (optimizers, tolerances, np.char.add(optimizers, tolerances)):
         groups = (labels == label for label in np.unique(labels))
         bounds += [rate(group) for group in groups if len(set(runs[group])) >= _SMALLEST_GROUP]
     worst = np.maximum.accumulate(np.max(bounds, axis=0)[::-1])[::-1]
