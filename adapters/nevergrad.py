@@ -13,6 +13,7 @@ from runwatch._hosted import Adapter, HostMonitor, Watcher
 from runwatch._signal import Action, Signal
 from runwatch._types import Settings
 from runwatch.adapters._hook import Hook, require
+from runwatch.adapters._nevergrad_threads import release_at_exit
 from runwatch.encodings.trace import POOL_SIZE
 
 _CLIPPED = 5e20
@@ -63,6 +64,7 @@ class _Hook(Hook):
             budget = self.optimizer.budget
             self.monitor = self.watcher.start(budget and budget - self.optimizer.num_tell)
             self._told, self._asks = [], 0
+            release_at_exit(self.optimizer)
         return self.monitor
 
     def minimize(self, *args: Any, **kwargs: Any) -> Any:

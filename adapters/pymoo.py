@@ -45,24 +45,33 @@ class _Hook(Hook):
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
+    def install(self) -> None:
+        if self.optimizer.problem is not None:  # It was set up before it was watched.
+            self._prepare(is_termination_given=False)
+        super().install()
+
     def setup(self, problem: Any, *args: Any, **kwargs: Any) -> Any:
-        if problem.n_obj != 1:
-            raise UnsupportedError(
-                f"runwatch follows one objective, and this problem has {problem.n_obj}."
-            )
         algorithm = self.original("setup")(problem, *args, **kwargs)
-        if self.watcher.plan.owns_convergence:
-            termination = algorithm.termination
-            is_default = pickle.dumps(DefaultSingleObjectiveTermination()) == _fingerprint(
-                termination
-            )
-            if is_default and "termination" not in kwargs:
-                termination.criteria = [termination.max_gen, termination.max_evals]
-            if isinstance(algorithm, CMAES):
-                given = {k: v for k, v in algorithm.options.items() if v != CMAES().options.get(k)}
-                algorithm.options |= _CMA_RULES_OFF | given
+        self._prepare("termination" in kwargs)
         self.monitor, self._incumbent = None, None
         return algorithm
+
+    def _prepare(self, is_termination_given: bool) -> None:
+        algorithm, rule = self.optimizer, self.optimizer.termination
+        if (count := algorithm.problem.n_obj) != 1:
+            raise UnsupportedError(f"runwatch follows one objective, and this problem has {count}.")
+        if not self.watcher.plan.owns_convergence:
+            return
+        if not is_termination_given and _is_default(rule):
+            rule.criteria = [rule.max_gen, rule.max_evals]
+        if isinstance(algorithm, CMAES):
+            defaults = CMAES().options
+            given = {
+                name: v
+                for name, v in algorithm.options.items()
+                if name in _CMA_RULES_OFF and v != defaults.get(name)
+            }
+            algorithm.options |= _CMA_RULES_OFF | given
 
     def _current(self) -> HostMonitor:
         self.monitor = self.monitor or self.watcher.start()
@@ -167,9 +176,9 @@ def _values(population: Any) -> Array:
     return np.concatenate([member.F for member in population])
 
 
-def _fingerprint(termination: Any) -> bytes | None:
-    is_candidate = type(termination) is DefaultSingleObjectiveTermination
-    return pickle.dumps(termination) if is_candidate else None
+def _is_default(rule: Any) -> bool:
+    default = DefaultSingleObjectiveTermination()
+    return type(rule) is type(default) and pickle.dumps(rule) == pickle.dumps(default)
 
 
 def _rules(termination: Any) -> Iterator[Any]:

@@ -1,12 +1,10 @@
 """Draw the README's picture: `python -m benchmarks.picture`."""
 
-import math
-
 from scipy.optimize import differential_evolution, rosen
 
 from runwatch import report, watch
 
 if __name__ == "__main__":
     observed = watch(differential_evolution, policy="observe")
-    observed(lambda x: rosen(x) + 1000, [(-5, 5)] * 5, rng=0, atol=-math.inf, polish=False)
+    observed(rosen, [(-5, 5)] * 5, rng=0, polish=False)
     report(observed).plot().savefig("docs/run.png", dpi=90)

@@ -244,15 +244,16 @@ def test_several_objectives_are_refused_before_any_evaluation():
         watch(optuna.create_study(directions=["minimize", "maximize"]))
 
 
-def test_an_optimizer_without_a_population_is_stopped_from_its_values():
-    import nevergrad as ng
-
-    space = ng.p.Array(shape=(2,))
-    space.random_state = np.random.RandomState(0)
-    optimizer = watch(ng.optimizers.OnePlusOne(space, 3000), Stop(atol=1e-6))
-    optimizer.minimize(lambda x: squares(x - 1))
-    assert report(optimizer).best_value < 1e-6
-    assert report(optimizer).evaluations < 1500
+def test_an_optimizer_without_a_population_is_stopped_and_lets_python_exit():
+    script = (
+        "import nevergrad as ng, runwatch\n"
+        "cobyla = runwatch.watch(ng.optimizers.Cobyla(3, 600), runwatch.Stop(atol=1e-2))\n"
+        "cobyla.minimize(lambda x: ((x - 1) ** 2).sum())\n"
+        "print(runwatch.report(cobyla).best_value, runwatch.report(cobyla).evaluations)"
+    )
+    best, evaluations = subprocess.check_output([sys.executable, "-c", script], timeout=120).split()
+    assert float(best) < 1e-2
+    assert int(evaluations) < 400
 
 
 def test_a_log_of_the_best_value_is_enough():
