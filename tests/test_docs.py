@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -64,8 +65,6 @@ def test_the_table_of_hosts_is_what_the_adapters_declare():
 
 
 def test_the_wheel_is_whole_and_runs_the_readme_without_any_extra(tmp_path):
-    import shutil
-
     ignored = shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__")
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
     subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", source], check=True)
@@ -75,11 +74,10 @@ def test_the_wheel_is_whole_and_runs_the_readme_without_any_extra(tmp_path):
         files = [path.relative_to(source) for path in (source / folder).rglob("*.*")]
         assert [file for file in files if not Path(place, file).exists()] == []
     example = next(code for language, code in blocks(PAGES["README.md"]) if language == "python")
-    blocked = (
-        "import sys; sys.modules.update(dict.fromkeys(['torch', 'joblib', 'matplotlib', 'onnx']))"
-    )
     script = (
-        f"{blocked}\n{example}\nimport runwatch.cli, runwatch.training as t; print(t.evaluate, t)"
+        f"{example}\nimport sys, runwatch.cli, runwatch.training as training\n"
+        "print(training.evaluate, training)\n"
+        "assert not {'torch', 'joblib', 'matplotlib', 'onnx', 'sklearn'} & set(sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "Converged" in output

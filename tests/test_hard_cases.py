@@ -257,8 +257,9 @@ def test_an_optimizer_without_a_population_is_stopped_and_lets_python_exit():
 
 
 def test_a_log_of_the_best_value_is_enough():
-    populations = generations(1000)
-    best_only = [(np.full(1, values.min()), None) for values, _ in populations]
-    found = monitored(best_only, Stop(atol=1e-6)).report()
-    assert found.generations < 600
-    assert found.best_value - populations[-1][0].min() < 1e-6
+    bests = [values.min() for values, _ in generations(1000)]
+    monitor = Monitor(Stop(atol=1e-6), budget=20_000)
+    while not monitor.done:
+        monitor.update(bests[monitor.run.generations], evaluations=20)
+    assert monitor.report().generations < 500
+    assert monitor.report().best_value - bests[-1] < 1e-6

@@ -19,7 +19,7 @@ from runwatch.training.examples import Corpus
 from runwatch.training.scoring import HORIZONS, Cases, share_within_80, stop_scores
 
 RISKS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
-THRESHOLDS: Array = np.round(np.r_[-8:16:0.05], 2)
+THRESHOLDS: Array = np.r_[-8:16:0.05].round(2)
 
 _CONFIDENCE = 0.9
 _NORMAL_QUANTILE = 1.28

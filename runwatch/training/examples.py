@@ -13,7 +13,7 @@ from runwatch.encodings.summary import Summary, window_rows
 from runwatch.encodings.trace import Column
 from runwatch.training.episodes import Episode, load_episodes
 
-LEVELS: Array = np.round(np.r_[-12:-3:0.5, -3:2:0.1, 2:8:0.25, 8:25], 2)
+LEVELS: Array = np.r_[-12:-3:0.5, -3:2:0.1, 2:8:0.25, 8:25].round(2)
 """The gains whose chances a summary model gives, as log10(gain / scale)."""
 NO_GAIN = -np.inf
 

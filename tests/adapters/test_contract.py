@@ -13,6 +13,7 @@ from tests.adapters.hosts import HOSTS, SIZE
 from tests.support import At, Logged, rastrigin, sphere
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+CAUTIOUS = Stop(risk=0.001)
 
 
 def hosts(condition=lambda host: True):
@@ -64,7 +65,7 @@ def test_a_stop_is_a_prefix_with_the_best_point_and_exact_counts(host):
 @hosts()
 def test_the_default_rule_does_not_come_first(host):
     # On values this small, every absolute rule fires at once; scipy's fires on the offset.
-    _, _, found = run(host, "stop", 40, lambda x: 1e-14 * (sphere(x) + 1e4), budget=40 * SIZE)
+    _, _, found = run(host, CAUTIOUS, 40, lambda x: 1e-14 * (sphere(x) + 1e4), budget=40 * SIZE)
     assert found.reason is not Reason.HOST
     assert found.evaluations > 15 * SIZE
 
@@ -74,7 +75,7 @@ def test_maximising(host):
     def peak(x):
         return 5 - sphere(x)
 
-    outcome, values, found = run(host, "stop", 40, peak, {"maximize": True}, maximize=True)
+    outcome, values, found = run(host, CAUTIOUS, 40, peak, {"maximize": True}, maximize=True)
     assert_holds_best(outcome, values, found, peak, max)
     assert found.best_value > 3
 
@@ -103,7 +104,7 @@ def test_an_interrupt_keeps_the_best_point(host):
         return values[-1]
 
     def attach(optimizer):
-        watched.append(watch(optimizer, record="runs.db"))
+        watched.append(watch(optimizer, CAUTIOUS, record="runs.db"))
         return watched[0]
 
     with pytest.raises(KeyboardInterrupt):

@@ -219,7 +219,7 @@ class EvolutionStrategy(Stepper):
         weights = np.log((size + 1) / 2) - np.log(np.arange(1, size // 2 + 1))
         self._weights = weights / weights.sum()
         self._mass = 1 / (self._weights @ self._weights)
-        self._mean: Array = self.rng.uniform(0.1, 0.9, n)
+        self._mean: Array = self.rng.uniform(0.1, 0.9, (n,))
         self._sigma = self.settings["sigma"]
         self._covariance, self._root = np.eye(n), np.eye(n)
         self._sigma_path, self._path = np.zeros(n), np.zeros(n)

@@ -14,7 +14,7 @@ from runwatch.training.config import Schedule
 from runwatch.training.loop import Setup
 from runwatch.training.paper.data import Windows
 
-LEVELS: Array = np.round(np.r_[-8:16:0.125], 3)
+LEVELS: Array = np.r_[-8:16:0.125].round(3)
 """As log10(gain) in the objective's own unit."""
 
 _BATCH = 512
