@@ -111,12 +111,14 @@ class _Hook(Hook):
     def _observe(self, monitor: HostMonitor, candidate: Any, loss: Any, constraints: Any) -> None:
         value = float(loss) if isinstance(loss, float) else float(np.ravel(loss)[0])
         violation = 0.0 if constraints is None else float(np.maximum(constraints, 0).sum())
-        if not candidate.satisfies_constraints(self.optimizer.parametrization):
+        optimizer = self.optimizer
+        if not (
+            optimizer.skip_constraints or candidate.satisfies_constraints(optimizer.parametrization)
+        ):
             violation += 1
-        before = monitor.run.violation, monitor.run.lowest
-        monitor.count(value, candidate.value, violation=violation)
-        if (monitor.run.violation, monitor.run.lowest) < before:
-            self._best = candidate
+        if monitor.count(value, None, violation=violation):
+            # Reading a candidate's value is slow, so only the best one's is read.
+            self._best, monitor.run.best_x = candidate, copy.copy(candidate.value)
         if self._searcher is self.optimizer or candidate.uid in self._proposed:
             self._proposed.discard(candidate.uid)
             self._told.append((candidate, value, violation))

@@ -122,13 +122,14 @@ class HostMonitor(Monitor):
         evaluations: int = 1,
         failures: int | None = None,
         violation: float = 0.0,
-    ) -> None:
-        """Note evaluations as they happen, by the best of them. `show` passes the population."""
+    ) -> bool:
+        """Note evaluations as they happen, by the best of them, and say if that is a new best."""
         run, is_finite = self.run, math.isfinite(value)
         run.evaluations += evaluations
         run.non_finite += (not is_finite) if failures is None else failures
-        if is_finite and self._is_best(value := run.in_user_sign(value), violation):
+        if is_best := is_finite and self._is_best(value := run.in_user_sign(value), violation):
             self._keep(value, violation, x)
+        return is_best
 
     def count_all(self, values: Any, points: Any, violation: Any = None) -> None:
         """`count` for a batch."""

@@ -1,6 +1,6 @@
 """The terms of the stop promise, shared by the live path, calibration and scoring.
 
-These functions take single numbers or whole columns alike.
+Most of these functions take single numbers or whole columns alike.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ OPEN_ENDED_MULTIPLE = 3
 
 _FEWEST_CHECKPOINTS = 6
 _STILL_GAINING = 3
+_FAR_FROM_A_STOP = -5
 
 
 def tolerance_for(best: Any, first_spread: Any, atol: float | None, rtol: float | None) -> Any:
@@ -27,6 +28,11 @@ def may_stop(checkpoint: Any, first_spread: Any, latest_gain: Any, tolerance: An
     """Whether the model is asked at all. A run that has seen only equal values never stops."""
     settled = latest_gain <= _STILL_GAINING * tolerance
     return (checkpoint >= _FEWEST_CHECKPOINTS) & (first_spread > 0) & settled
+
+
+def rest_after(score: float) -> int:
+    """How many checkpoints pass before the model is asked again. Far from a stop, up to three."""
+    return int(min(max((_FAR_FROM_A_STOP - score) / 2 + 1, 0), 3))
 
 
 def reach(horizon: Any, age: Any) -> Any:

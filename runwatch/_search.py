@@ -1,13 +1,15 @@
 """One uninterrupted search: from the start or a restart to the next restart or the end."""
 
 import copy
+import math
 from collections import deque
+from collections.abc import Hashable
 
 import numpy as np
 
 from runwatch._forecast import Forecast
 from runwatch._model import Model
-from runwatch._promise import OPEN_ENDED_MULTIPLE, may_stop, reach
+from runwatch._promise import OPEN_ENDED_MULTIPLE, may_stop, reach, rest_after
 from runwatch._types import Array, View
 from runwatch.encodings.populations import raw_features, select
 from runwatch.encodings.summary import CONTEXT_SIZE, Summary
@@ -23,6 +25,7 @@ class Search:
         self.updates = 0
         self.latest: tuple[Array, Array | None] = np.empty(0), None
         """The values and positions of the latest generation."""
+        self._resting_until: dict[Hashable, int] = {}
         self._populations: deque[tuple[Array, Array]] | None = None
         if model.manifest.encoding != "summary":
             self._populations = deque(maxlen=model.manifest.window + 1)
@@ -62,11 +65,16 @@ class Search:
         latest_gain = trace.rows.item(-2, Column.BEST) - trace.best
         return bool(may_stop(len(trace) - 1, trace.first_spread, latest_gain, needed_gain))
 
-    def stop_score(self, needed_gain: float, horizon: float) -> float:
+    def stop_score(self, needed_gain: float, horizon: float, asker: Hashable) -> float:
         """At the latest checkpoint: the higher, the better a time it is to stop."""
-        summary, last = Summary(self.trace.rows), np.array([len(self.trace) - 1])
+        checkpoint = len(self.trace) - 1
+        if checkpoint <= self._resting_until.get(asker, -1):
+            return -math.inf
+        summary, last = Summary(self.trace.rows), np.array([checkpoint])
         outputs = self._ask(summary, last, horizon, summary.context(last, needed_gain))
-        return outputs["stop_score"].item()
+        score = outputs["stop_score"].item()
+        self._resting_until[asker] = checkpoint + rest_after(score)
+        return score
 
     def horizon(self, remaining: float | None) -> float:
         """The evaluations that the promise covers."""

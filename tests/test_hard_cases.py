@@ -11,7 +11,7 @@ from scipy.optimize import differential_evolution, rosen
 
 from runwatch import Monitor, Reason, Stop, UnsupportedError, report, watch
 from tests.adapters.hosts import HOSTS
-from tests.support import Logged, generations, monitored
+from tests.support import Logged, generations
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 BOX = [(-5, 5)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeAlias, TypeVar
 
 from runwatch._errors import UnsupportedError, unknown
@@ -67,7 +68,7 @@ class Plan:
         inner = (p.policy if isinstance(p, Observe) else p for p in self.policies)
         return next((policy for policy in inner if isinstance(policy, Stop)), None)
 
-    @property
+    @cached_property
     def evaluation_limit(self) -> int | None:
         return min((p.evaluations for p in self.all(Limit) if p.evaluations), default=None)
 

@@ -40,7 +40,7 @@ class Stop:
         if threshold == math.inf or fresh_search_may_gain(run, tolerance, self.risk):
             return None
         horizon = search.horizon(run.remaining)
-        if not search.stop_score(needed, horizon) >= threshold:
+        if not search.stop_score(needed, horizon, (self.atol, self.rtol)) >= threshold:
             return None
         chance = search.forecast(horizon).probability_above(needed)
         return Signal(

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from runwatch._forecast import Forecast
 from runwatch._model import Model
-from runwatch._promise import reach
+from runwatch._promise import reach, rest_after
 from runwatch._types import Array
 from runwatch.encodings.summary import CONTEXT_SIZE, FEATURES, Summary
 from runwatch.encodings.trace import Column, view_of
@@ -145,7 +145,19 @@ def stop_scores(model: Model, summary: Summary, choices: Sequence[Decisions]) ->
         reach=np.concatenate([decisions.reach for decisions in choices]),
         context=np.concatenate([decisions.context for decisions in choices]),
     )["stop_score"]
-    return np.split(scores, np.cumsum([len(decisions.at) for decisions in choices])[:-1])
+    parts = np.split(scores, np.cumsum([len(decisions.at) for decisions in choices])[:-1])
+    return [_with_rests(d.at, part) for d, part in zip(choices, parts, strict=True)]
+
+
+def _with_rests(at: Array, scores: Array) -> Array:
+    """Where the live path would not have asked, the score cannot stop the run."""
+    resting_until = -1
+    for index, (checkpoint, score) in enumerate(zip(at.tolist(), scores.tolist(), strict=True)):
+        if checkpoint <= resting_until:
+            scores[index] = -np.inf
+        else:
+            resting_until = checkpoint + rest_after(score)
+    return scores
 
 
 class StopOutcomes(NamedTuple):
