@@ -93,7 +93,7 @@ def report_hosts() -> None:
         plain, watched = fastest(
             partial(run, lambda optimizer: optimizer, generations),
             partial(run, watch, generations),
-            repeats=5,
+            repeats=11,
         )
         unwatched = report(run(partial(watch, policy="observe"), generations).watched).evaluations
         each, each_watched = 1e6 * plain / unwatched, 1e6 * watched / found.evaluations

@@ -41,7 +41,7 @@ def _ipop(target: float, problem: Problem, seed: int) -> None:
         0.25,
         options,
         restarts=20,
-        parallel_objective=lambda points: problem.evaluate(np.array(points)).tolist(),
+        parallel_objective=lambda x: np.fmin(problem.evaluate(np.array(x)), np.inf).tolist(),
     )
 
 
