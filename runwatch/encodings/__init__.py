@@ -1,0 +1,1 @@
+"""How populations become the numbers that models read."""
