@@ -104,8 +104,9 @@ class _Hook(Hook):
     def recommend(self) -> Any:
         """After a restart, the optimizer's own recommendation would know only one search."""
         monitor = self.monitor
-        if monitor and monitor.plan.actions and len(monitor.run.searches) > 1:
-            return self.original("recommend")() if self._best is None else self._best
+        has_restarted = monitor and monitor.plan.actions and len(monitor.run.searches) > 1
+        if has_restarted and self._best is not None:
+            return self._best
         return self.original("recommend")()
 
     def _observe(self, monitor: HostMonitor, candidate: Any, loss: Any, constraints: Any) -> None:

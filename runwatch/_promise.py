@@ -10,7 +10,7 @@ import numpy as np
 OPEN_ENDED_MULTIPLE = 3
 """Without a budget, the promise covers a run this many times as long as it is now."""
 
-_FEWEST_CHECKPOINTS = 6
+FEWEST_CHECKPOINTS = 6
 _STILL_GAINING = 3
 _FAR_FROM_A_STOP = -5
 
@@ -27,7 +27,7 @@ def tolerance_for(best: Any, first_spread: Any, atol: float | None, rtol: float 
 def may_stop(checkpoint: Any, first_spread: Any, latest_gain: Any, tolerance: Any) -> Any:
     """Whether the model is asked at all. A run that has seen only equal values never stops."""
     settled = latest_gain <= _STILL_GAINING * tolerance
-    return (checkpoint >= _FEWEST_CHECKPOINTS) & (first_spread > 0) & settled
+    return (checkpoint >= FEWEST_CHECKPOINTS) & (first_spread > 0) & settled
 
 
 def rest_after(score: float) -> int:

@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 from pydantic.dataclasses import dataclass
 
+from runwatch._promise import FEWEST_CHECKPOINTS
 from runwatch._search import Search
 from runwatch._signal import Action, Signal
 from runwatch._state import RunState
 from runwatch.encodings.trace import Column
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
 
-_FEWEST_CHECKPOINTS = 6
 _LEADER_IS_DONE = 0.4
 """The leading search goes on until its chance of gaining the tolerance falls under this."""
 _CAUTION = 0.6
@@ -41,7 +41,7 @@ class Restart:
     actions: ClassVar = frozenset({Action.RESTART})
 
     def decide(self, run: RunState) -> Signal | None:
-        if not run.at_checkpoint or len(run.search.trace) <= _FEWEST_CHECKPOINTS:
+        if not run.at_checkpoint or len(run.search.trace) <= FEWEST_CHECKPOINTS:
             return None
         search, tolerance = run.search, run.tolerance(self.atol, self.rtol)
         if not _has_room(run) or not search.feasible or run.model.manifest.horizon:
@@ -84,7 +84,7 @@ def _have_agreed(run: RunState, tolerance: float, risk: float) -> bool:
 
 def _chances(search: Search, gain: float, horizon: float) -> tuple[float, float]:
     """The chance of gaining that much now, and that of getting as far when the search was new."""
-    at = np.array([_FEWEST_CHECKPOINTS // 2, len(search.trace) - 1])
+    at = np.array([FEWEST_CHECKPOINTS // 2, len(search.trace) - 1])
     new, now = search.forecasts_at(at, np.full(2, horizon))
     gained_since = search.trace.rows.item(at[0], Column.BEST) - search.trace.best
     return now.probability_above(gain), new.probability_above(gain + gained_since)
