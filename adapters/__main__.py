@@ -9,8 +9,9 @@ def capability_table() -> str:
     lines = ["| Host | Stop | Restart | Retune | Constraints | Maximise |", "|---" * 6 + "|"]
     for host in (*BUILT_IN_HOSTS, "_callback"):
         for adapter in import_module(f"runwatch.adapters.{host}").ADAPTERS:
-            flags = True, adapter.restart, adapter.constraints, adapter.maximize
-            stop, restart, *rest = ("yes" if flag else "-" for flag in flags)
+            flags = True, adapter.constraints, adapter.maximize
+            stop, *rest = ("yes" if flag else "-" for flag in flags)
+            restart = "-" if not adapter.restart else "near or fresh" if adapter.near else "fresh"
             cells = adapter.name, stop, restart, ", ".join(adapter.retune) or "-", *rest
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

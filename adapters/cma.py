@@ -124,23 +124,23 @@ class _Hook(Hook):
         options = dict(es.inopts) | {"seed": np.nan, "verb_append": es.countevals, "verb_disp": 0}
         options |= {"popsize": signal.population or es.popsize, "maxiter": es.opts["maxiter"]}
         display = es.opts["verb_disp"]
-        es.__init__(_fresh_start(es), es.inputargs["sigma0"], options)
+        es.__init__(_new_start(es, signal), signal.radius * es.inputargs["sigma0"], options)
         vars(es).update(kept)
         es.opts["verb_disp"] = display
         self._overruled = {rule: es.opts.get(rule) for rule in self._overruled}
         monitor.restarted()
 
 
-def _fresh_start(es: Any) -> Any:
+def _new_start(es: Any, signal: Signal) -> Any:
     """Anywhere in the bounds; along unbounded variables, the user's own start."""
     start = es.inputargs["x0"]
     if callable(start) or isinstance(start, str) or es.N_pheno != es.N:
-        return start
+        return start if signal.centre is None else signal.centre
     lower, upper = (es.boundary_handler.get_bounds(side, es.N) for side in ("lower", "upper"))
     width = np.subtract(upper, lower)
     is_bounded = np.isfinite(width)
     inside = lower + np.where(is_bounded, width, 0) * np.random.uniform(0.1, 0.9, es.N)
-    return np.where(is_bounded, inside, np.ravel(start))
+    return signal.start(np.where(is_bounded, inside, np.ravel(start)))
 
 
 class _FminHook(_Hook):
@@ -217,6 +217,7 @@ ADAPTERS = [
         restart=True,
         retune=("sigma",),
         constraints=True,
+        near=True,
     ),
     Adapter(
         "pycma's fmin2",
@@ -225,5 +226,6 @@ ADAPTERS = [
         restart=True,
         retune=("sigma",),
         constraints=True,
+        near=True,
     ),
 ]

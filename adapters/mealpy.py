@@ -34,13 +34,20 @@ class _Hook(Hook):
             while not found or (self._signal.action is Action.RESTART and not monitor.done):
                 if found:
                     monitor.restarted()
-                    arguments["starting_solutions"] = None
+                    arguments["starting_solutions"] = self._near_start()
                     arguments["seed"] = None if seed is None else seed + 7919 * len(found)
                 with temporarily(model, **{name: getattr(model, name) for name in names}):
                     found.append(solve(**arguments))
             monitor.ended_by("mealpy's termination")
         model.g_best = (max if maximize else min)(found, key=lambda agent: agent.target.fitness)
         return model.g_best
+
+    def _near_start(self) -> list | None:
+        model, signal = self.optimizer, self._signal
+        if signal.centre is None:
+            return None
+        fresh = [model.problem.generate_solution(encoded=True) for _ in range(model.pop_size)]
+        return [model.problem.correct_solution(start) for start in signal.start(fresh)]
 
     def get_target(self, solution: Any, *args: Any, **kwargs: Any) -> Any:
         target = self.original("get_target")(solution, *args, **kwargs)
@@ -90,7 +97,7 @@ def _adapter(name: str, kind: type) -> Adapter:
     def accepts(model: Any) -> bool:
         return type(model) is kind if kind in _NAMES else isinstance(model, kind)
 
-    return Adapter(name, accepts, _Hook.attach, restart=True, retune=tuple(_NAMES.get(kind, ())))
+    return Adapter(name, accepts, _Hook.attach, True, tuple(_NAMES.get(kind, ())), near=True)
 
 
 ADAPTERS = [

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import nevergrad as ng
@@ -10,8 +11,8 @@ from nevergrad.optimization import differentialevolution, optimizerlib
 
 from runwatch._errors import UnsupportedError
 from runwatch._hosted import Adapter, HostMonitor, Watcher
-from runwatch._signal import Action, Signal
-from runwatch._types import Settings
+from runwatch._signal import CONTINUE, Action, Signal
+from runwatch._types import Array, Settings
 from runwatch.adapters._hook import Hook, require
 from runwatch.adapters._nevergrad_threads import release_at_exit
 from runwatch.encodings.trace import POOL_SIZE
@@ -42,6 +43,10 @@ def _family(engine: Any) -> str | None:
     )
 
 
+def _generation_size(engine: Any) -> int:
+    return getattr(engine, "llambda", None) or getattr(engine, "_popsize", None) or POOL_SIZE
+
+
 class _Hook(Hook):
     methods = ("ask", "tell", "minimize", "recommend")
 
@@ -53,11 +58,13 @@ class _Hook(Hook):
             require(_engine(optimizer), "_config")
         self._searcher = optimizer
         """After a restart, the fresh optimizer that makes the user's one its proposals."""
-        self._proposed: set[str] = set()
+        self._start = CONTINUE
+        """The restart that began the current search."""
+        self._proposed: dict[str, Any] = {}
+        """By the uid of a candidate that the user has, the searcher's own."""
         self._told: list[tuple[Any, float, float]] = []
-        self._asks = 0
+        self._size, self._asks = POOL_SIZE, 0
         self._best: Any = None
-        self._strategy: Any = None
 
     def _current(self) -> HostMonitor:
         if self.monitor is None:
@@ -121,27 +128,17 @@ class _Hook(Hook):
             # Reading a candidate's value is slow, so only the best one's is read.
             self._best, monitor.run.best_x = candidate, copy.copy(candidate.value)
         if self._searcher is self.optimizer or candidate.uid in self._proposed:
-            self._proposed.discard(candidate.uid)
-            self._told.append((candidate, value, violation))
-        engine = _engine(self._searcher)
-        if len(self._told) >= self._generation_size(engine):
+            self._told.append((self._proposed.pop(candidate.uid, candidate), value, violation))
+        if len(self._told) == 1:
+            self._size = _generation_size(_engine(self._searcher))
+        if len(self._told) >= self._size:
+            engine = _engine(self._searcher)
             told, self._told = self._told, []
-            self._follow_own_restarts(monitor, engine)
+            if _family(engine) == "CMA":  # It silently builds a new strategy when pycma would stop.
+                monitor.in_search(getattr(engine, "_es", None))
             self._apply(monitor, engine, self._show(monitor, engine, told))
-        if not monitor.run.remaining and monitor.run.budget:
+        if monitor.run.evaluations >= (monitor.run.budget or math.inf):
             monitor.budget_spent()
-
-    def _follow_own_restarts(self, monitor: HostMonitor, engine: Any) -> None:
-        """The CMA family silently builds a new strategy whenever pycma would stop."""
-        if _family(engine) == "CMA":
-            monitor.run.restarts_itself = True
-            before, self._strategy = self._strategy, getattr(engine, "_es", None)
-            if before is not None and before is not self._strategy:
-                monitor.restarted()
-
-    @staticmethod
-    def _generation_size(engine: Any) -> int:
-        return getattr(engine, "llambda", None) or getattr(engine, "_popsize", None) or POOL_SIZE
 
     def _show(self, monitor: HostMonitor, engine: Any, told: list) -> Signal:
         members, values, violations = zip(*told, strict=True)
@@ -155,10 +152,15 @@ class _Hook(Hook):
             values = tuple(self.watcher.sign * np.where(losses < _CLIPPED, losses, np.inf))
         positions = None
         if family:
-            reference = self.optimizer.parametrization
-            positions = [member.get_standardized_data(reference=reference) for member in members]
+            positions = self._positions(members)
         violation = violations if is_constrained else None
         return monitor.show(values, positions, violation=violation, settings=_settings(engine))
+
+    def _positions(self, members: Sequence[Any]) -> Array:
+        """In the standardized space of the user's parametrization."""
+        reference = self._searcher.parametrization
+        own = np.array([member.get_standardized_data(reference=reference) for member in members])
+        return own if self._start.centre is None else self._start.centre + self._start.radius * own
 
     def _apply(self, monitor: HostMonitor, engine: Any, signal: Signal) -> None:
         if signal.action is Action.RETUNE and signal.settings:
@@ -167,7 +169,11 @@ class _Hook(Hook):
             optimizer = self.optimizer
             kind = getattr(optimizer, "_configured_optimizer", type(optimizer))
             budget = optimizer.budget and max(optimizer.budget - optimizer.num_ask, 1)
-            self._searcher = kind(optimizer.parametrization, budget, optimizer.num_workers)
+            space = optimizer.parametrization
+            if signal.centre is not None:  # `_positions` maps this plain space onto the user's.
+                space = ng.p.Array(shape=(optimizer.dimension,))
+                space.random_state = optimizer.parametrization.random_state
+            self._searcher, self._start = kind(space, budget, optimizer.num_workers), signal
             self._proposed.clear()
             # These two are what a subclass overrides; the archive and callbacks stay as they are.
             optimizer._internal_ask_candidate = self._propose
@@ -175,14 +181,17 @@ class _Hook(Hook):
             monitor.restarted()
 
     def _propose(self) -> Any:
-        candidate = self._searcher.ask()
-        self._proposed.add(candidate.uid)
+        candidate = own = self._searcher.ask()
+        if self._start.centre is not None:
+            [data] = self._positions([own])
+            candidate = self.optimizer.parametrization.spawn_child().set_standardized_data(data)
+        self._proposed[candidate.uid] = own
         return candidate
 
     def _pass_on(self, candidate: Any, loss: float) -> None:
         """A result from before the restart would pull the new search back."""
         if candidate.uid in self._proposed:
-            self._searcher.tell(candidate, loss)
+            self._searcher.tell(self._proposed[candidate.uid], loss)
 
 
 def _settings(engine: Any) -> Settings:
@@ -210,7 +219,8 @@ def _adapter(name: str, family: str | None, retune: tuple[str, ...]) -> Adapter:
         is_optimizer = isinstance(optimizer, ng.optimizers.base.Optimizer)
         return is_optimizer and _family(_engine(optimizer)) == family
 
-    return Adapter(name, accepts, _Hook.attach, family is not None, retune, constraints=True)
+    restart = family is not None
+    return Adapter(name, accepts, _Hook.attach, restart, retune, constraints=True, near=restart)
 
 
 ADAPTERS = [

@@ -60,6 +60,7 @@ class WatchedAlgorithm:
         # A population that is new has just been paid for.
         first_cost = size if problem.get_fevals() == size else 0
         with self.runwatch.start(first_cost + generations * size) as monitor:
+            monitor.run.can_restart_near = not problem.get_nix()
             monitor.update(pop.get_f()[:, 0], pop.get_x(), evaluations=first_cost)
             pop = self._run(monitor, pop, generations)
         run = monitor.run
@@ -89,14 +90,16 @@ class WatchedAlgorithm:
                 }
                 stepper = changed(stepper, self._kind, **self._translated(settings))
             elif signal.action is Action.RESTART:
-                stepper, settings = self._new_search()
+                stepper, settings = self._new_search(signal.radius)
                 pop = self._new_population(pop, signal, stepper)
                 monitor.restarted()
         monitor.budget_spent()
         return pop
 
-    def _new_search(self) -> tuple[Any, dict[str, float]]:
-        stepper = changed(self._stepper, self._kind)
+    def _new_search(self, radius: float = 1) -> tuple[Any, dict[str, float]]:
+        widths = ["sigma0"] if self._kind is pygmo.cmaes else []
+        narrowed = {name: radius * read(self._stepper, self._kind, name) for name in widths}
+        stepper = changed(self._stepper, self._kind, **narrowed)
         if self._searches:
             stepper.set_seed((stepper.extract(self._kind).get_seed() + self._searches) % 2**32)
         self._searches += 1
@@ -115,7 +118,10 @@ class WatchedAlgorithm:
 
     def _new_population(self, old: Any, signal: Signal, stepper: Any) -> Any:
         seed = stepper.extract(self._kind).get_seed() ^ old.get_seed()
-        return pygmo.population(old.problem, signal.population or len(old), seed=seed)
+        pop = pygmo.population(old.problem, seed=seed)
+        for _ in range(signal.population or len(old)):
+            pop.push_back(signal.start(pop.random_decision_vector()))
+        return pop
 
     def _has_converged(self, values: Any, positions: Any) -> bool:
         """The test that the DE family makes after each generation, which stepping hides."""
@@ -137,7 +143,7 @@ def _adapter(name: str, kinds: tuple[type, ...]) -> Adapter:
         return isinstance(algorithm, pygmo.algorithm) and any(map(algorithm.is_, kinds))
 
     retune = tuple(_KINDS[kinds[0]][1])
-    return Adapter(name, accepts, WatchedAlgorithm, restart=True, retune=retune, maximize=False)
+    return Adapter(name, accepts, WatchedAlgorithm, True, retune, maximize=False, near=True)
 
 
 ADAPTERS = [

@@ -4,6 +4,7 @@ import copy
 import math
 import pickle
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from pymoo.algorithms.soo.nonconvex.ga import GA
 from pymoo.algorithms.soo.nonconvex.pso import PSO
 from pymoo.core.algorithm import Algorithm
 from pymoo.core.population import Population
-from pymoo.operators.control import NoParameterControl
 from pymoo.termination.default import DefaultSingleObjectiveTermination
 from pymoo.termination.max_eval import MaximumFunctionCallTermination
 from pymoo.termination.max_gen import MaximumGenerationTermination
@@ -23,6 +23,13 @@ from runwatch._hosted import Adapter, HostMonitor
 from runwatch._signal import Action, Signal
 from runwatch._types import Array, Settings
 from runwatch.adapters._hook import Hook
+from runwatch.adapters._pymoo_settings import (
+    has_fixed_de_settings,
+    has_fixed_pso_settings,
+    new_start,
+    retune,
+    settings_of,
+)
 
 _CMA_RULES_OFF = {
     **dict.fromkeys(["tolfun", "tolfunhist", "tolx", "tolstagnation", "tolconditioncov"], 0),
@@ -31,12 +38,24 @@ _CMA_RULES_OFF = {
 }
 
 
+@dataclass
+class _Points:
+    """Only a new best point is ever looked at, so the others are not gathered."""
+
+    population: Any
+
+    def __getitem__(self, member: Any) -> Any:
+        return self.population[member].X
+
+
 class _Hook(Hook):
     """`minimize` copies the algorithm and this hook with it, so each copy has its own run."""
 
     methods = ("setup", "run", "advance", "result")
     _incumbent: Any = None
     _settings_at_start: Settings | None = None
+    _put_back: dict[str, Any] | None = None
+    """The algorithm's own attributes, while a restart has replaced them for one generation."""
 
     def __deepcopy__(self, memo: dict) -> "_Hook":
         if self.optimizer.history is None:  # `save_history` is taking one of its snapshots.
@@ -64,7 +83,7 @@ class _Hook(Hook):
             return
         if not is_termination_given and _is_default(rule):
             rule.criteria = [rule.max_gen, rule.max_evals]
-        if isinstance(algorithm, CMAES):
+        if isinstance(algorithm, CMAES) and not algorithm.restarts:  # Restarts need the rules.
             defaults = CMAES().options
             given = {
                 name: v
@@ -109,10 +128,11 @@ class _Hook(Hook):
 
     def _count(self, monitor: HostMonitor, infills: Any) -> None:
         values = _values(infills)
-        monitor.count_all(values, [member.X for member in infills], self._violations(infills))
-        finite = np.isfinite(values)
-        if self.watcher.sign < 0 or (monitor.plan.actions and not finite.all()):
-            infills.set("F", np.where(finite, self.watcher.sign * values, np.inf)[:, None])
+        failures = monitor.run.non_finite
+        monitor.count_all(values, _Points(infills), self._violations(infills))
+        if self.watcher.sign < 0 or (monitor.plan.actions and monitor.run.non_finite > failures):
+            mended = np.where(np.isfinite(values), self.watcher.sign * values, np.inf)
+            infills.set("F", mended[:, None])
 
     def _violations(self, population: Any) -> Array | None:
         if self.optimizer.problem.has_constraints():
@@ -124,18 +144,26 @@ class _Hook(Hook):
         population = algorithm.pop
         if monitor.run.generations < 2:  # The first generation of CMAES has a size of its own.
             monitor.expect(self._budget(monitor) if monitor.run.generations else None)
-        positions = np.array([member.X for member in population])
+        if self._put_back:
+            vars(algorithm).update(self._put_back)
+            self._put_back = None
+        positions = np.array([member.X for member in population.tolist()])
+        monitor.run.can_restart_near = positions.dtype.kind == "f"
         signal = monitor.show(
             self.watcher.sign * _values(population),
             positions if positions.dtype.kind in "fiub" and positions.ndim == 2 else None,
             violation=self._violations(population),
-            settings=_settings(algorithm),
+            settings=settings_of(algorithm),
         )
         if signal.action is Action.RETUNE:
-            self._settings_at_start = self._settings_at_start or _settings(algorithm)
-            _retune(algorithm, signal.settings or {})
+            self._settings_at_start = self._settings_at_start or settings_of(algorithm)
+            retune(algorithm, signal.settings or {})
         elif signal.action is Action.RESTART and not algorithm.termination.has_terminated():
             self._restart(monitor, signal)
+        if isinstance(algorithm, CMAES) and algorithm.restarts and algorithm.is_initialized:
+            # pymoo keeps the count of its restarts in a generator, which has the next points ready.
+            frame = algorithm.es.gi_frame
+            monitor.in_search(frame and frame.f_locals["irun"])
 
     def _budget(self, monitor: HostMonitor) -> float:
         run, limits = monitor.run, [math.inf]
@@ -152,19 +180,19 @@ class _Hook(Hook):
         earlier = Population.empty() if self._incumbent is None else self._incumbent
         self._incumbent = self._best_of(Population.merge(earlier, algorithm.opt))
         algorithm.is_initialized = False
-        _retune(algorithm, self._settings_at_start or {})
+        retune(algorithm, self._settings_at_start or {})
         if isinstance(algorithm, CMAES):
             algorithm.options["seed"] = int(algorithm.random_state.integers(1, 2**31))
             if signal.population:
                 algorithm.options["popsize"] = signal.population
         else:
-            sampling = algorithm.initialization.sampling
-            if not callable(sampling):  # A given first population would only repeat the search.
-                algorithm.initialization = GA().initialization
             if signal.population and isinstance(algorithm, DE | GA):
                 growth = signal.population / algorithm.pop_size
                 algorithm.n_offsprings = round(algorithm.n_offsprings * growth)
             algorithm.pop_size = signal.population or algorithm.pop_size
+        start = new_start(algorithm, signal)
+        self._put_back = {name: getattr(algorithm, name) for name in start}
+        vars(algorithm).update(start)
         monitor.restarted()
 
     @staticmethod
@@ -173,7 +201,7 @@ class _Hook(Hook):
 
 
 def _values(population: Any) -> Array:
-    return np.concatenate([member.F for member in population])
+    return np.array([member.F.item() for member in population.tolist()], dtype=float)
 
 
 def _is_default(rule: Any) -> bool:
@@ -189,38 +217,13 @@ def _rules(termination: Any) -> Iterator[Any]:
             yield from _rules(inner)
 
 
-def _has_fixed_de_settings(algorithm: Any) -> bool:
-    control = getattr(getattr(algorithm, "mating", None), "control", None)
-    return isinstance(algorithm, DE) and isinstance(control, NoParameterControl)
-
-
-def _has_fixed_pso_settings(algorithm: Any) -> bool:
-    return isinstance(algorithm, PSO) and not algorithm.adaptive
-
-
-def _settings(algorithm: Any) -> Settings:
-    if _has_fixed_de_settings(algorithm):
-        return {"F": algorithm.mating.F.value, "CR": algorithm.mating.CR.value}
-    if _has_fixed_pso_settings(algorithm):
-        return {"w": algorithm.w, "c1": algorithm.c1, "c2": algorithm.c2}
-    return {}
-
-
-def _retune(algorithm: Any, settings: Settings) -> None:
-    for name, value in settings.items():
-        if isinstance(algorithm, DE):
-            getattr(algorithm.mating, name).set(float(np.mean(value)))
-        else:
-            setattr(algorithm, name, value)
-
-
-def _adapter(name: str, accepts: Callable, restart: bool, retune: tuple[str, ...] = ()) -> Adapter:
-    return Adapter(name, accepts, _Hook.attach, restart, retune, constraints=True)
+def _adapter(name: str, accepts: Callable, restart: bool, tunable: tuple[str, ...] = ()) -> Adapter:
+    return Adapter(name, accepts, _Hook.attach, restart, tunable, constraints=True, near=restart)
 
 
 ADAPTERS = [
-    _adapter("pymoo's DE", _has_fixed_de_settings, True, ("F", "CR")),
-    _adapter("pymoo's PSO with adaptive=False", _has_fixed_pso_settings, True, ("w", "c1", "c2")),
+    _adapter("pymoo's DE", has_fixed_de_settings, True, ("F", "CR", "control")),
+    _adapter("pymoo's PSO with adaptive=False", has_fixed_pso_settings, True, ("w", "c1", "c2")),
     _adapter(
         "pymoo's GA, CMAES and self-adapting DE and PSO",
         lambda algorithm: isinstance(algorithm, GA | CMAES | DE | PSO),

@@ -63,7 +63,7 @@ class _Hook(Hook):
                     found.append((swarm.pbest_cost[leader], swarm.pbest_pos[leader].copy()))
                     if leave.signal.action is Action.STOP:
                         break
-                    self._restart(monitor, settings)
+                    self._restart(monitor, leave.signal, settings)
         cost, position = min(found, key=lambda pair: pair[0])
         if len(found) > 1:
             optimizer.swarm.best_cost, optimizer.swarm.best_pos = cost, position.copy()
@@ -86,7 +86,7 @@ class _Hook(Hook):
         settings = {name: swarm.options[name] for name in _TUNABLE}
         return monitor.show(sign * swarm.pbest_cost, swarm.pbest_pos, settings=settings)
 
-    def _restart(self, monitor: HostMonitor, settings: dict) -> None:
+    def _restart(self, monitor: HostMonitor, signal: Signal, settings: dict) -> None:
         optimizer = self.optimizer
         optimizer.options.update(settings)
         histories = {
@@ -94,15 +94,21 @@ class _Hook(Hook):
         }
         optimizer.reset()
         vars(optimizer).update(histories)
+        swarm = optimizer.swarm
+        swarm.position = swarm.pbest_pos = signal.start(swarm.position)
+        swarm.velocity *= signal.radius
         monitor.restarted()
 
 
+def _adapter(name: str, kind: type) -> Adapter:
+    def accepts(optimizer: Any) -> bool:
+        return isinstance(optimizer, kind)
+
+    near = kind is SwarmOptimizer
+    return Adapter(name, accepts, _Hook.attach, restart=True, retune=_TUNABLE, near=near)
+
+
 ADAPTERS = [
-    Adapter(
-        "pyswarms",
-        lambda optimizer: isinstance(optimizer, SwarmOptimizer | DiscreteSwarmOptimizer),
-        _Hook.attach,
-        restart=True,
-        retune=_TUNABLE,
-    )
+    _adapter("pyswarms", SwarmOptimizer),
+    _adapter("pyswarms' BinaryPSO", DiscreteSwarmOptimizer),
 ]

@@ -7,14 +7,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import OptimizeResult, differential_evolution
+from scipy.optimize import Bounds, OptimizeResult, differential_evolution
 
 from runwatch._errors import UnsupportedError
 from runwatch._hosted import Adapter, Watcher
 from runwatch._signal import CONTINUE, Action, Reason, Signal
 from runwatch._types import Settings
-from runwatch.adapters._hook import Negated, WatchedFunction, require
+from runwatch.adapters._hook import Negated, WatchedFunction
 from runwatch.adapters._scipy_objective import OutOfEvaluations, Tally
+from runwatch.adapters._scipy_solver import TunableSolver, settings_of
 from runwatch.policies import Limit
 
 _SIGNATURE = inspect.signature(differential_evolution)
@@ -52,7 +53,7 @@ class _Run:
         self.generations_left = 1000 if arguments["maxiter"] is None else arguments["maxiter"]
         self.finished_calls = 0
         self.solver: Any = None
-        self.settings = _settings(arguments)
+        self.settings = settings_of(arguments)
         self.signal, self.user_stopped = CONTINUE, False
 
     def solve(self) -> OptimizeResult:
@@ -78,13 +79,11 @@ class _Run:
 
     def _search_and_restart(self) -> OptimizeResult:
         best = result = self._search()
+        first_size = size = len(result.population)
         while self.signal.action is Action.RESTART and not self.user_stopped:
             self.monitor.restarted()
-            growth = (self.signal.population or 0) / len(result.population) or 1
-            self.arguments |= {"x0": None, "popsize": round(self.arguments["popsize"] * growth)}
-            if not isinstance(self.arguments["init"], str):
-                self.arguments["init"] = _DEFAULTS["init"]
-            result = self._search()
+            size = self.signal.population or size
+            result = self._search(**self._new_start(size, size / first_size))
             best = min(best, result, key=lambda found: (found.get("maxcv", 0), found.fun))
         if self.user_stopped:
             self.monitor.ended_by("your callback")
@@ -96,10 +95,21 @@ class _Run:
         best.update(nit=self.monitor.run.generations, nfev=self.finished_calls)
         return best
 
-    def _search(self) -> OptimizeResult:
-        arguments = self.arguments | {"maxiter": self.generations_left}
+    def _new_start(self, size: int, growth: float) -> dict[str, Any]:
+        init, bounds = self.arguments["init"], self.arguments["bounds"]
+        if self.signal.centre is None and isinstance(init, str):
+            return {"x0": None, "popsize": round(self.arguments["popsize"] * growth)}
+        limits = (bounds.lb, bounds.ub) if isinstance(bounds, Bounds) else np.transpose(bounds)
+        [source] = self.random.values()
+        fresh = (source or np.random).uniform(*limits, (size, len(limits[0])))
+        return {"x0": None, "init": self.signal.start(fresh)}
+
+    def _search(self, **start: Any) -> OptimizeResult:
+        arguments = self.arguments | start | {"maxiter": self.generations_left}
         if Action.RETUNE in self.plan.actions:
-            result = self._solve_in_private_solver(arguments)
+            self.solver = TunableSolver(arguments, *self.random.values())
+            self.settings = settings_of(arguments)
+            result = self.solver.solve()
         else:
             result = differential_evolution(**arguments, **self.random)
         self._count(result)
@@ -177,32 +187,9 @@ class _Run:
             result, fun=-result.fun, population_energies=-result.population_energies
         )
 
-    def _solve_in_private_solver(self, arguments: dict[str, Any]) -> OptimizeResult:
-        """What `differential_evolution` does, but keeping hold of the solver."""
-        from scipy.optimize import _differentialevolution as private
-
-        require(private, "DifferentialEvolutionSolver")
-        [source] = self.random.values()
-        with private.DifferentialEvolutionSolver(**arguments, rng=source) as self.solver:
-            require(self.solver, "scale", "dither", "cross_over_probability", "strategy")
-            self.settings = _settings(arguments)
-            return self.solver.solve()
-
     def _retune(self, new: Settings) -> None:
-        self.settings = settings = {**self.settings, **new}
-        solver, scale = self.solver, settings["F"]
-        solver.scale, solver.dither = (
-            (scale, None) if np.isscalar(scale) else (scale[0], list(scale))
-        )
-        solver.cross_over_probability, solver.strategy = settings["CR"], settings["strategy"]
-
-
-def _settings(arguments: dict[str, Any]) -> Settings:
-    if callable(arguments["strategy"]):
-        return {}
-    scale = arguments["mutation"]
-    scale = tuple(sorted(scale)) if np.size(scale) > 1 else np.ravel(scale).item()
-    return {"strategy": arguments["strategy"], "F": scale, "CR": arguments["recombination"]}
+        self.settings = {**self.settings, **new}
+        self.solver.retune(self.settings)
 
 
 def _random_source(rng: Any, seed: Any, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -233,7 +220,8 @@ ADAPTERS = [
         lambda optimizer: optimizer is differential_evolution,
         partial(WatchedFunction, _solve),
         restart=True,
-        retune=("F", "CR", "strategy"),
+        retune=("F", "CR", "strategy", "control"),
         constraints=True,
+        near=True,
     )
 ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runwatch.encodings.trace import Column
+from runwatch.encodings.checkpoint import Column
 from runwatch.training.decisions import Tolerance, waste_at
 from runwatch.training.episodes import Episode
 

@@ -12,7 +12,7 @@ from benchmarks.recorded import OPTIMIZERS, Recorded, load_recorded
 from benchmarks.rivals import Rules
 from runwatch import Stop
 from runwatch._model import Model, load_model
-from runwatch.encodings.trace import Column
+from runwatch.encodings.checkpoint import Column
 from runwatch.runs import replay
 from runwatch.training.decisions import STANDARD_TOLERANCES, Tolerance, waste_at
 from runwatch.training.episodes import Episode

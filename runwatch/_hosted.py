@@ -31,6 +31,8 @@ class Adapter:
     """The settings that can change during a run."""
     constraints: bool = False
     maximize: bool = True
+    near: bool = False
+    """Whether its restarts begin where `Signal.start` says."""
 
     @property
     def actions(self) -> frozenset[Action]:
@@ -44,19 +46,16 @@ class Watcher:
     def __init__(self, adapter: Adapter, options: Options) -> None:
         if options.maximize and not adapter.maximize:
             raise UnsupportedError(f"{adapter.name} only minimises: negate the objective instead.")
-        self.host = adapter.name
+        self.host, self._near = adapter.name, adapter.near
         self.plan = Plan.resolve(options.policy, adapter.actions, adapter.name)
         self.options = replace(options, model=load_model(options.model))
+        self.sign = -1 if options.maximize else 1
+        """What to multiply the user's values by for a host that only minimises."""
         self.latest: HostMonitor | None = None
         if options.record is not None:
             from runwatch.runs._file import prepare
 
             self.options = replace(self.options, record=prepare(options.record))
-
-    @property
-    def sign(self) -> int:
-        """What to multiply the user's values by for a host that only minimises."""
-        return -1 if self.options.maximize else 1
 
     def start(self, budget: float | None = None, maximize: bool | None = None) -> "HostMonitor":
         """Begin a run. `budget` and `maximize` are the host's own, where it has them."""
@@ -68,6 +67,7 @@ class Watcher:
                 )
             options = replace(options, maximize=maximize)
         self.latest = monitor = HostMonitor(self.host, options, self.plan)
+        monitor.run.can_restart_near = self._near
         monitor.expect(budget)
         return monitor
 
@@ -92,6 +92,7 @@ class HostMonitor(Monitor):
         self.host = host
         self._begin(options, plan)
         self._shown_at = 0
+        self._host_search: object = None
         if not plan.actions:
             self._enforced_budget = None
 
@@ -112,8 +113,8 @@ class HostMonitor(Monitor):
     @property
     def evaluation_cap(self) -> int | None:
         """The most evaluations that the run may take, where runwatch must see to that."""
-        caps = [self._enforced_budget, self.plan.evaluation_limit]
-        return min(filter(None, caps), default=None)
+        budget, limit = self._enforced_budget, self.plan.evaluation_limit
+        return min(budget, limit) if budget and limit else budget or limit
 
     def count(
         self,
@@ -133,7 +134,8 @@ class HostMonitor(Monitor):
 
     def count_all(self, values: Any, points: Any, violation: Any = None) -> None:
         """`count` for a batch."""
-        batch = Generation(np.asarray(values, dtype=float).ravel(), points, violation, len(points))
+        values = np.asarray(values, dtype=float).ravel()
+        batch = Generation(values, points, violation, len(values))
         self._count(batch, batch.ranked(self.run.maximize))
 
     def show(
@@ -155,11 +157,20 @@ class HostMonitor(Monitor):
             self._note_fault(f"Reading {self.host}", error)
             return CONTINUE
 
-    def restarted(self) -> None:
+    def in_search(self, search: object) -> None:
+        """For a host that restarts by itself: say which search is under way."""
+        self.run.restarts_itself = True
+        if self._host_search not in (None, search):
+            self.restarted()
+        self._host_search = search
+
+    def restarted(self, how: Signal | None = None) -> None:
+        """`how` describes a restart that no policy advised, if it began near a point."""
+        self._host_search = None
         # A host that starts over also starts its own count over.
         if Action.RESTART in self.plan.actions:
             self._enforced_budget = self.run.budget
-        super().restarted()
+        self._restart(how) if how else super().restarted()
 
     def ended_by(self, rule: str) -> None:
         """Say that the host has ended the run, and by which rule unless the budget was spent."""

@@ -111,19 +111,7 @@ class Monitor:
 
     def restarted(self) -> None:
         """Say that the optimizer starts afresh with the next update."""
-        run = self.run
-        if self._advice and self._advice.action is Action.RESTART:
-            self._mark_taken()
-        elif run.search.updates:
-            if self._ending.reason in (Reason.CONVERGED, Reason.STUCK):
-                self._ending, self._final_signal = Ending(), CONTINUE
-                run.signals[-1] = replace(run.signals[-1], action=Action.RESTART, reason=None)
-            else:
-                run.signals.append(self._stamp(Signal(Action.RESTART, f"decided by {self.host}")))
-        run.actions = self.plan.actions
-        if run.search.updates:
-            run.searches.append(Search(run.model, run.evaluations))
-        self._check_budget()
+        self._restart(Signal(Action.RESTART, f"decided by {self.host}"))
 
     def report(self) -> Report:
         """The run so far."""
@@ -146,6 +134,21 @@ class Monitor:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = state | {"_started": time.monotonic() - state["run"].seconds}
+
+    def _restart(self, unadvised: Signal) -> None:
+        run = self.run
+        if self._advice and self._advice.action is Action.RESTART:
+            self._mark_taken()
+        elif run.search.updates:
+            if self._ending.reason in (Reason.CONVERGED, Reason.STUCK):
+                self._ending, self._final_signal = Ending(), CONTINUE
+                run.signals[-1] = replace(run.signals[-1], action=Action.RESTART, reason=None)
+            else:
+                run.signals.append(self._stamp(unadvised))
+        run.actions = self.plan.actions
+        if run.search.updates:
+            run.begin_search(run.signals[-1])
+        self._check_budget()
 
     def _check_shape(self, generation: Generation) -> None:
         shape, positions = self.run.model.manifest.shape, generation.positions

@@ -11,9 +11,10 @@ from runwatch._forecast import Forecast
 from runwatch._model import Model
 from runwatch._promise import OPEN_ENDED_MULTIPLE, may_stop, reach, rest_after
 from runwatch._types import Array, View
+from runwatch.encodings.checkpoint import Column, view_of
 from runwatch.encodings.populations import raw_features, select
 from runwatch.encodings.summary import CONTEXT_SIZE, Summary
-from runwatch.encodings.trace import Column, Trace, view_of
+from runwatch.encodings.trace import Trace
 
 
 class Search:
@@ -23,6 +24,10 @@ class Search:
         self.model, self.started_at, self.feasible = model, started_at, feasible
         self.trace = Trace()
         self.updates = 0
+        self.best_position: Array | None = None
+        self.radius, self.is_narrowed = 1.0, False
+        self.lineage = started_at
+        """Shared with the search near whose best point this one began."""
         self.latest: tuple[Array, Array | None] = np.empty(0), None
         """The values and positions of the latest generation."""
         self._resting_until: dict[Hashable, int] = {}
@@ -36,10 +41,14 @@ class Search:
             self._populations.append((values, positions))
         self.updates += 1
         self.latest = values, positions
-        return self.trace.add(values, positions, evaluations)
+        best_before = self.trace.best
+        is_checkpoint = self.trace.add(values, positions, evaluations)
+        if self.trace.best < best_before:
+            self.best_position = self.trace.leading_position
+        return is_checkpoint
 
     def snapshot(self) -> "Search":
-        """A copy that later generations leave alone; checkpoints are only ever appended."""
+        """A copy that later generations leave alone."""
         twin = copy.copy(self)
         twin.trace, twin._populations = copy.copy(self.trace), copy.copy(self._populations)
         return twin
@@ -53,6 +62,29 @@ class Search:
         return view_of(self.trace.rows[-1])
 
     @property
+    def length(self) -> int:
+        """The evaluations that it took to find its best value."""
+        return int(self.trace.rows[-1, Column.IMPROVED_AT]) if len(self.trace) else 0
+
+    @property
+    def spread(self) -> float:
+        """The best value's lead over the median, at the latest checkpoint."""
+        return self.trace.rows.item(-1, Column.MEDIAN) - self.trace.best
+
+    @property
+    def recent_gain(self) -> float:
+        """Over the second half of the search so far."""
+        rows = self.trace.rows
+        earlier = rows[:, Column.EVALUATIONS] < self.trace.evaluations / 2
+        return rows.item(max(int(earlier.sum()) - 1, 0), Column.BEST) - self.trace.best
+
+    @property
+    def keeps_its_best(self) -> bool:
+        """Whether the optimizer shows survivors, as DE does, and not samples, as CMA-ES does."""
+        rows = self.trace.rows
+        return bool((rows[:, Column.LOWEST] <= rows[:, Column.BEST]).all())
+
+    @property
     def is_flat(self) -> bool:
         """Whether every value so far has been the same."""
         return not self.trace.first_spread
@@ -60,10 +92,7 @@ class Search:
     def has_settled(self, needed_gain: float) -> bool:
         """Whether the latest gain is small enough for the model to be asked about stopping."""
         trace = self.trace
-        if len(trace) < 2:
-            return False
-        latest_gain = trace.rows.item(-2, Column.BEST) - trace.best
-        return bool(may_stop(len(trace) - 1, trace.first_spread, latest_gain, needed_gain))
+        return bool(may_stop(len(trace) - 1, trace.first_spread, trace.latest_gain, needed_gain))
 
     def stop_score(self, needed_gain: float, horizon: float, asker: Hashable) -> float:
         """At the latest checkpoint: the higher, the better a time it is to stop."""

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from runwatch._types import Settings
+import numpy as np
+from numpy.typing import ArrayLike
+
+from runwatch._types import Array, Settings
 
 
 class Action(StrEnum):
@@ -39,7 +42,7 @@ class Signal:
     action: Action
     message: str = ""
     reason: Reason | None = None
-    """For a stop, the reason that the report will give."""
+    """For a stop, the reason that the report will give. `STUCK` for a restart that narrows."""
     tolerance: float | None = None
     probability: float | None = None
     """The forecast chance that this search gains enough to matter."""
@@ -54,9 +57,22 @@ class Signal:
     generation: int = 0
     evaluations: int = 0
     best_value: float | None = None
+    centre: tuple[float, ...] | None = None
+    """For a restart near a point, that point. `start` moves a new population there."""
+    radius: float = 1.0
+    """How widely such a restart begins, as a share of how widely the first search began."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "action", Action(self.action))
+
+    def start(self, fresh: ArrayLike) -> Array:
+        """Where a restart begins, given positions drawn as for the first search.
+
+        Each moves straight towards `centre`, so it stays within the bounds.
+        """
+        if self.centre is None:
+            return np.asarray(fresh)
+        return self.centre + self.radius * np.subtract(fresh, self.centre)
 
     def __str__(self) -> str:
         unheeded = "" if self.taken else " (not taken)"

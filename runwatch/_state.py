@@ -9,7 +9,7 @@ from runwatch._forecast import Forecast
 from runwatch._model import Model
 from runwatch._promise import tolerance_for
 from runwatch._search import Search
-from runwatch._signal import Action, Signal
+from runwatch._signal import Action, Reason, Signal
 from runwatch._types import Settings
 
 
@@ -38,6 +38,8 @@ class RunState:
     settings: Settings = field(default_factory=dict)
     restarts_itself: bool = False
     """Whether the host begins a fresh search whenever one has converged."""
+    can_restart_near: bool = False
+    """Whether the host follows a restart's `centre` and `radius`."""
     at_checkpoint: bool = False
     """The model takes in generations 4% of the search's age apart; this is one of them."""
     signals: list[Signal] = field(default_factory=list)
@@ -86,10 +88,19 @@ class RunState:
         return float(tolerance_for(self.lowest, first_spread, atol, rtol))
 
     def agreeing_searches(self, tolerance: float) -> int:
-        """How many searches came within `tolerance` of the best of them."""
-        bests = [s.trace.best for s in self.searches if s.feasible and not s.is_flat]
+        """How many independent searches came within `tolerance` of the best of them."""
+        searches = [search for search in self.searches if search.feasible and not search.is_flat]
         # Each may itself have ended a tolerance short, so the comparison allows for that.
-        return sum(best <= min(bests) + 2 * tolerance for best in bests)
+        close = min((search.trace.best for search in searches), default=0) + 2 * tolerance
+        return len({search.lineage for search in searches if search.trace.best <= close})
+
+    def begin_search(self, signal: Signal) -> None:
+        """Add the search that follows a restart."""
+        search = Search(self.model, self.evaluations)
+        if signal.centre is not None:
+            search.radius, search.is_narrowed = signal.radius, signal.reason is Reason.STUCK
+            search.lineage = (self.search if search.is_narrowed else self.leader).lineage
+        self.searches.append(search)
 
     def forecast(self, generations: int | None = None) -> Forecast:
         """The current search's gain over that many generations, or to the end of the budget."""

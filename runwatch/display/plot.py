@@ -9,7 +9,7 @@ from runwatch._report import Report
 from runwatch._search import Search
 from runwatch._signal import Action
 from runwatch._types import Array
-from runwatch.encodings.trace import Column
+from runwatch.encodings.checkpoint import Column
 
 with needs_extra("plot"):
     from matplotlib.figure import Figure

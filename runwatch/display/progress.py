@@ -16,8 +16,8 @@ from runwatch._report import Ending
 from runwatch._signal import Reason
 from runwatch._state import RunState
 from runwatch.display.text import printable
+from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
-from runwatch.encodings.trace import Column
 from runwatch.policies import Stop
 
 _REDRAW_SECONDS = 0.25

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runwatch._types import Array
-from runwatch.encodings.trace import Column as C
+from runwatch.encodings.checkpoint import Column as C
 
 WINDOW_STRIDE = 2
 """Checkpoints between two steps of a window."""

@@ -8,10 +8,13 @@ import numpy as np
 
 from runwatch._promise import reach
 from runwatch._types import Array, Settings
+from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
-from runwatch.encodings.trace import Column
 
 STRATEGIES = ("best1bin", "currenttobest1bin", "rand1bin")
+ADAPTIVE: Settings = {"control": "adaptive"}
+"""Hands F, CR and the strategy over to `SuccessHistory`."""
+
 _SWARMS = (
     *((0.729, 1.494, 1.494), (0.6, 1.7, 1.7), (0.4, 2.0, 2.0), (0.55, 1.2, 1.2), (0.8, 1.2, 1.2)),
     *((0.87, 0.8, 0.8), (0.7, 2.2, 0.9), (0.7, 1.0, 2.0), (0.5, 2.6, 1.3), (0.8, 1.8, 0.5)),
@@ -21,18 +24,23 @@ _MOST_MEMBERS = 400
 
 
 def _de_candidates(current: Settings) -> list[Settings]:
-    """A scale that is drawn from a range stays so, and a strategy that is not given stays."""
+    """A scale that is drawn from a range stays so. What a host does not name, it cannot change."""
     scales = [f if np.isscalar(current["F"]) else (f - 0.25, f + 0.25) for f in (0.5, 0.625, 0.75)]
     strategies = [{"strategy": name} for name in STRATEGIES] if "strategy" in current else [{}]
     combined = product(strategies, scales, (0.1, 0.5, 0.85, 0.97))
-    return [{**strategy, "F": scale, "CR": rate} for strategy, scale, rate in combined]
+    fixed = [{**strategy, "F": scale, "CR": rate} for strategy, scale, rate in combined]
+    if "control" not in current:
+        return [*fixed]
+    return [ADAPTIVE, *({"control": "fixed", **settings} for settings in fixed)]
 
 
 def _de_numbers(settings: Settings) -> list[float]:
+    if settings.get("control") == "adaptive":
+        return [0.0] * 7 + [2.0]
     strategy, rate = str(settings.get("strategy", "")), settings["CR"]
     bases = [strategy.startswith(base) for base in ("best", "currentto", "rand1")]
     scale = 4 * (float(np.mean(settings["F"])) - 0.6)
-    return [*bases, strategy.endswith("exp"), scale, 2 * rate - 1, rate**8]
+    return [*bases, strategy.endswith("exp"), scale, 2 * rate - 1, rate**8, 0]
 
 
 def _pso_candidates(current: Settings) -> list[Settings]:

@@ -51,13 +51,15 @@ class Plan:
         policies.sort(key=lambda policy: _PRECEDENCE.get(type(policy), 0))
         if stop := next((policy for policy in policies if isinstance(policy, Stop)), None):
             policies = [_in_step_with(stop, policy) for policy in policies]
+        if _owns_convergence(policies):
+            policies = [replace(p, reopen=False) if isinstance(p, Retune) else p for p in policies]
         actions = frozenset().union(*(getattr(p, "actions", supported) for p in policies))
         return cls(tuple(policies), actions)
 
     @property
     def owns_convergence(self) -> bool:
         """Whether the host's default stopping rule must give way."""
-        return any(isinstance(policy, Stop | Restart) for policy in self.policies)
+        return _owns_convergence(self.policies)
 
     def all(self, kind: type[P]) -> list[P]:
         return [policy for policy in self.policies if isinstance(policy, kind)]
@@ -75,6 +77,10 @@ class Plan:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(type(policy).__name__.lower() for policy in self.policies)
+
+
+def _owns_convergence(policies: Sequence[Policy]) -> bool:
+    return any(isinstance(policy, Stop | Restart) for policy in policies)
 
 
 def _expand(entry: object, supported: frozenset[Action]) -> list[Policy]:

@@ -1,4 +1,4 @@
-"""Abandon a search when a fresh one is the better use of the budget."""
+"""Abandon a search when a new one is the better use of the budget."""
 
 import math
 from typing import ClassVar
@@ -10,7 +10,8 @@ from runwatch._promise import FEWEST_CHECKPOINTS
 from runwatch._search import Search
 from runwatch._signal import Action, Signal
 from runwatch._state import RunState
-from runwatch.encodings.trace import Column
+from runwatch.encodings.checkpoint import Column
+from runwatch.policies import _next_search
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
 
 _LEADER_IS_DONE = 0.4
@@ -18,9 +19,12 @@ _LEADER_IS_DONE = 0.4
 _CAUTION = 0.6
 """A trailing search is dropped when its chance is this share of a fresh one's."""
 _NEGLIGIBLE = 0.005
-_SHARE_OF_A_SEARCH = 0.5
-"""A fresh search needs at least this share of what the best one took."""
-_MOST_GROWTH = 16
+_WITHIN_REACH = 5
+"""A search this many of its own spreads behind the leader is still in the race."""
+_STALL_GENERATIONS = 120
+_SHARE_OF_A_SEARCH = 0.25
+"""A new search needs at least this share of what the best one took."""
+_GENERATIONS_TO_NARROW = 40
 _FLAT_CHECKPOINTS = 40
 
 
@@ -28,47 +32,62 @@ _FLAT_CHECKPOINTS = 40
 class Restart:
     """Restart a search that is unlikely to beat the best value by more than the tolerance.
 
-    The tolerance is as for `Stop`. With `grow`, the population doubles for as long as that has
-    paid. With `risk`, restarts end once a fresh search is that unlikely to find anything better.
-    A `Stop` in the same list lends its tolerance and its risk.
+    The tolerance is as for `Stop`. With `grow`, the population grows where that pays. With `near`,
+    most searches begin around a good point; by default they do in every host that can. With
+    `risk`, restarts end once a fresh search is that unlikely to find anything better. A `Stop` in
+    the same list lends its tolerance and its risk.
     """
 
     atol: NonNegative | None = None
     rtol: NonNegative | None = None
     risk: Probability | None = None
     grow: bool = True
+    near: bool | None = None
 
     actions: ClassVar = frozenset({Action.RESTART})
 
     def decide(self, run: RunState) -> Signal | None:
-        if not run.at_checkpoint or len(run.search.trace) <= FEWEST_CHECKPOINTS:
+        search = run.search
+        if not run.at_checkpoint or len(search.trace) <= FEWEST_CHECKPOINTS:
             return None
-        search, tolerance = run.search, run.tolerance(self.atol, self.rtol)
-        if not _has_room(run) or not search.feasible or run.model.manifest.horizon:
+        if not search.feasible or run.model.manifest.horizon:
             return None
+        tolerance = run.tolerance(self.atol, self.rtol)
         if search.is_flat or tolerance is None:
-            if len(search.trace) < _FLAT_CHECKPOINTS:
+            if len(search.trace) < _FLAT_CHECKPOINTS or not _has_room(run):
                 return None
             return Signal(Action.RESTART, "every value of this search has been the same")
         if self.risk and _have_agreed(run, tolerance, self.risk):
             return None
-        needed, is_leading = tolerance + run.deficit, run.deficit <= tolerance
+        near = run.can_restart_near if self.near is None else self.near
+        is_open = search.spread > tolerance and run.deficit <= _WITHIN_REACH * search.spread
+        # An open search may yet be narrowed, and one of samples may yet close in by itself.
+        if is_open and (near or not search.keeps_its_best):
+            if not _has_stalled(search):
+                return None
+            if near and _can_narrow(run, tolerance):
+                return _narrow(run, tolerance)
+        return self._leave(run, tolerance, near) if _has_room(run) else None
+
+    def _leave(self, run: RunState, tolerance: float, near: bool) -> Signal | None:
+        search, is_leading = run.search, run.deficit <= tolerance
         if is_leading and not search.has_settled(tolerance / 3):
             return None
         # The time that a fresh search would take is what this one gets to prove itself.
-        horizon = min(max(_length(run.leader), search.trace.evaluations), run.remaining or math.inf)
-        chance, when_fresh = _chances(search, needed, horizon)
+        horizon = min(max(run.leader.length, search.trace.evaluations), run.remaining or math.inf)
+        chance, when_fresh = _chances(search, tolerance + run.deficit, horizon)
         # Searches are alike, so the next is the best of n + 1 with a chance of 1 / (n + 1) at most.
         fresh = min(1 / (len(run.searches) + 1), max(when_fresh, _NEGLIGIBLE))
         if chance >= (_LEADER_IS_DONE if is_leading else _CAUTION * fresh):
             return None
-        return Signal(
+        signal = Signal(
             Action.RESTART,
             f"this search has a {chance:.1%} chance of beating the best value by {tolerance:.3g}",
             tolerance=tolerance,
             probability=chance,
-            population=_next_population(run, tolerance) if self.grow else None,
         )
+        signal = _next_search.placed(signal, run, tolerance) if near else signal
+        return _next_search.sized(signal, run, tolerance) if self.grow else signal
 
 
 def fresh_search_may_gain(run: RunState, tolerance: float, risk: float) -> bool:
@@ -82,6 +101,29 @@ def _have_agreed(run: RunState, tolerance: float, risk: float) -> bool:
     return 0.5 ** run.agreeing_searches(tolerance) <= risk
 
 
+def _has_stalled(search: Search) -> bool:
+    """A population that converges gains many times its present spread; this one has not."""
+    return search.updates >= _STALL_GENERATIONS and search.recent_gain < search.spread
+
+
+def _can_narrow(run: RunState, tolerance: float) -> bool:
+    search = run.search
+    was_in_vain = search.is_narrowed and search.trace.best > run.searches[-2].trace.best - tolerance
+    has_room = _next_search.fits(run, _GENERATIONS_TO_NARROW * run.searches[0].size)
+    return _next_search.is_wide(search) and has_room and not was_in_vain
+
+
+def _narrow(run: RunState, tolerance: float) -> Signal | None:
+    search = run.search
+    horizon = min(search.trace.evaluations, search.horizon(run.remaining))
+    chance = search.forecast(horizon).probability_above(search.spread)
+    if chance >= 0.5:
+        return None
+    message = f"this search has stalled, and has a {chance:.1%} chance of gaining its own spread"
+    signal = Signal(Action.RESTART, message, tolerance=tolerance, probability=chance)
+    return _next_search.narrowed(signal, run)
+
+
 def _chances(search: Search, gain: float, horizon: float) -> tuple[float, float]:
     """The chance of gaining that much now, and that of getting as far when the search was new."""
     at = np.array([FEWEST_CHECKPOINTS // 2, len(search.trace) - 1])
@@ -90,22 +132,6 @@ def _chances(search: Search, gain: float, horizon: float) -> tuple[float, float]
     return now.probability_above(gain), new.probability_above(gain + gained_since)
 
 
-def _length(search: Search) -> int:
-    """The evaluations that it took to find its best value."""
-    return int(search.trace.rows[-1, Column.IMPROVED_AT]) if len(search.trace) else 0
-
-
 def _has_room(run: RunState) -> bool:
-    least = max(_SHARE_OF_A_SEARCH * _length(run.leader), 10 * run.generation_cost)
-    return run.remaining is None or run.remaining >= least
-
-
-def _next_population(run: RunState, tolerance: float) -> int | None:
-    first, leader, latest = run.searches[0], run.leader, run.search
-    if latest.size < 4:
-        return None
-    has_paid = leader.size >= latest.size and run.agreeing_searches(tolerance) == 1
-    is_affordable = run.remaining is None or run.remaining >= 4 * _length(latest)
-    if has_paid and is_affordable and latest.size < _MOST_GROWTH * first.size:
-        return 2 * latest.size
-    return leader.size
+    least = max(_SHARE_OF_A_SEARCH * run.leader.length, 10 * run.generation_cost)
+    return _next_search.fits(run, least)

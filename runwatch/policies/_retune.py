@@ -11,15 +11,12 @@ from runwatch._model import Graph, shipped
 from runwatch._signal import Action, Signal
 from runwatch._state import RunState
 from runwatch._types import Settings
-from runwatch.encodings.trace import Column
 from runwatch.encodings.tuning import FAMILIES, Family, state_of
+from runwatch.policies import _step_size
 from runwatch.policies._base import OPTIONS, NonNegative
 
 FIRST_CHECKPOINT = 4
 CHECKPOINTS_APART = 8
-
-_WIDENING = 3.0
-_MOST_WIDENINGS = 12
 
 
 @dataclass(frozen=True, config=OPTIONS)
@@ -27,9 +24,12 @@ class Retune:
     """Change F, CR and strategy (DE), w, c1 and c2 (PSO), or sigma (CMA-ES).
 
     A run is left alone unless the change is forecast to save at least `margin` of the evaluations.
+    With `reopen`, a CMA-ES that has converged is widened again, to look for a better optimum.
+    Beside `Stop` or `Restart`, those decide what becomes of it instead.
     """
 
     margin: NonNegative = 0.1
+    reopen: bool = True
 
     actions: ClassVar = frozenset({Action.RETUNE})
 
@@ -37,12 +37,19 @@ class Retune:
         if not run.at_checkpoint or run.is_spent:
             return None
         if "sigma" in run.settings:
-            return _widen_on_plateau(run)
+            return self._widen(run)
         search = run.search
         if len(search.trace) % CHECKPOINTS_APART != FIRST_CHECKPOINT or search.is_flat:
             return None
         family = next((family for family in FAMILIES if family.needs <= run.settings.keys()), None)
         return self._choose(run, family) if family else None
+
+    def _widen(self, run: RunState) -> Signal | None:
+        widening = _step_size.off_plateau(run) or (self.reopen and _step_size.out_of_optimum(run))
+        if not widening:
+            return None
+        factor, why = widening
+        return _change(run.settings, {"sigma": factor * run.settings["sigma"]}, why)
 
     def _choose(self, run: RunState, family: Family) -> Signal | None:
         search, current = run.search, run.settings
@@ -59,21 +66,6 @@ class Retune:
 @cache
 def _model(family: str) -> Graph[Stored]:
     return Graph(*Stored.read(shipped(f"retune-{family}")))
-
-
-def _widen_on_plateau(run: RunState) -> Signal | None:
-    """CMA-ES adapts its own step size well, except where its samples all have one value."""
-    search = run.search
-    row = search.trace.rows[-1]
-    widenings = sum(
-        s.action is Action.RETUNE and s.evaluations > search.started_at for s in run.signals
-    )
-    has_never_gained = row[Column.IMPROVEMENTS] == 1
-    if row[Column.TIED] < 0.75 or not has_never_gained or widenings >= _MOST_WIDENINGS:
-        return None
-    return _change(
-        run.settings, {"sigma": _WIDENING * run.settings["sigma"]}, "the samples lie on a plateau"
-    )
 
 
 def _change(current: Settings, chosen: Settings, why: str) -> Signal:

@@ -7,8 +7,8 @@ from pydantic.dataclasses import dataclass
 
 from runwatch._signal import Action, Reason, Signal
 from runwatch._state import RunState
+from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
-from runwatch.encodings.trace import Column
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
 from runwatch.policies._restart import fresh_search_may_gain
 

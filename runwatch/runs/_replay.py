@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+from pydantic import TypeAdapter
+
 from runwatch._hosted import HostMonitor
 from runwatch._model import Model
 from runwatch._options import Options, PathLike
 from runwatch._report import Report
+from runwatch._signal import Signal
 from runwatch.policies import Observe, Stop
 from runwatch.policies._plan import Plan
 from runwatch.runs._run import Run
@@ -20,10 +23,11 @@ def replay(run: Run, stop: Stop | None = None, model: PathLike | Model | None = 
     monitor = HostMonitor(run.host, options, Plan((observe,), frozenset()))
     monitor.expect(run.budget)
     restarts = set(run.restarts)
+    near = {s["generation"]: _as_signal(s) for s in run.signals if s.get("centre") and s["taken"]}
     monitor.run.restarts_itself = bool(restarts)
     for number, generation in enumerate(run.generations()):
         if number in restarts:
-            monitor.restarted()
+            monitor.restarted(near.get(number))
         monitor.take(generation)
     if run.censored:
         monitor.ended_by(f"something ({run.reason})" if run.reason != "running" else "something")
@@ -33,3 +37,7 @@ def replay(run: Run, stop: Stop | None = None, model: PathLike | Model | None = 
     return replace(
         report, best_x=run.best_x if report.best_x is None else report.best_x, notes=notes
     )
+
+
+def _as_signal(stored: dict) -> Signal:
+    return TypeAdapter(Signal).validate_python(stored)

@@ -15,7 +15,7 @@ from runwatch._errors import ModelError
 from runwatch._manifest import MANIFEST_NAME, Manifest
 from runwatch._model import Model, load_model
 from runwatch._options import PathLike
-from runwatch.encodings.trace import view_of
+from runwatch.encodings.checkpoint import view_of
 from runwatch.runs import Columns, Run, read_runs
 from runwatch.runs._read import Paths
 from runwatch.training import summary_model

@@ -11,8 +11,8 @@ from scipy.stats import beta
 from runwatch._manifest import Calibration
 from runwatch._model import Model
 from runwatch._types import Array, View
+from runwatch.encodings.checkpoint import view_of
 from runwatch.encodings.summary import Summary
-from runwatch.encodings.trace import view_of
 from runwatch.training.decisions import STANDARD_TOLERANCES, Decisions, Tolerance, draw_tolerance
 from runwatch.training.episodes import Episode
 from runwatch.training.examples import Corpus

@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from runwatch._promise import OPEN_ENDED_MULTIPLE, may_stop, reach, tolerance_for
 from runwatch._types import Array
+from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
-from runwatch.encodings.trace import Column
 from runwatch.training.episodes import Episode
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from runwatch._files import replacing
 from runwatch._types import Array
-from runwatch.encodings.trace import Column, Trace
+from runwatch.encodings.checkpoint import Column
+from runwatch.encodings.trace import Trace
 from runwatch.runs import Run
 
 FEWEST_ROWS = 4

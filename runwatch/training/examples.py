@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from runwatch._promise import reach
 from runwatch._types import Array
+from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary, window_rows
-from runwatch.encodings.trace import Column
 from runwatch.training.episodes import Episode, load_episodes
 
 LEVELS: Array = np.r_[-12:-3:0.5, -3:2:0.1, 2:8:0.25, 8:25].round(2)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from runwatch._errors import RunFileError
-from runwatch.encodings.trace import Column
+from runwatch.encodings.checkpoint import Column
 from runwatch.runs import Run
 from runwatch.training.episodes import episodes_of, save_episodes
 from runwatch.training.examples import Corpus

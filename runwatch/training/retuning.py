@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from runwatch._files import replacing
 from runwatch._manifest import Stored
 from runwatch._promise import tolerance_for
-from runwatch._types import Array
+from runwatch._types import Array, Settings
 from runwatch.encodings.trace import Trace
-from runwatch.encodings.tuning import FAMILIES, Family, state_of
+from runwatch.encodings.tuning import ADAPTIVE, FAMILIES, Family, state_of
 from runwatch.policies._retune import FIRST_CHECKPOINT
 from runwatch.training.corpus import variants
 from runwatch.training.corpus.families import Split, draw_problem
@@ -28,7 +28,7 @@ from runwatch.training.export import to_onnx
 from runwatch.training.loop import Setup, descend
 from runwatch.training.workers import Workers
 
-STATES: dict[Split, int] = {"train": 1400, "held-out": 300}
+STATES: dict[Split, int] = {"train": 3000, "held-out": 400}
 
 _STATES_PER_SHARD = 50
 _ALTERNATIVES = 6
@@ -43,9 +43,18 @@ def _start(family: Family, split: Split, rng: Generator) -> Stepper:
     stepper = variants.STEPPERS[family.name](problem, rng)
     size = min(len(stepper.values), round(variants.log_uniform(30, 150, rng)))
     settings = stepper.settings | {"cooling": 0}
-    if rng.random() < 0.4:  # The states that earlier retunes lead to.
-        settings |= variants.pick(family.candidates(settings), rng)
+    if family.name == "de" and rng.random() < 0.7:
+        settings["control"] = "fixed"
+    if rng.random() < 0.45:  # The states that earlier retunes lead to.
+        settings |= variants.pick(_alternatives(family, settings, rng)[:2], rng)
     return type(stepper)(problem, size, rng, **settings)
+
+
+def _alternatives(family: Family, current: Settings, rng: Generator) -> list[Settings]:
+    """A random few. Adaptive control is always the first, where it would be a change."""
+    shuffled = list(rng.permutation(np.array(family.candidates(current))))
+    first = [ADAPTIVE] if current.get("control") == "fixed" else []
+    return [*first, *(other for other in shuffled if other != ADAPTIVE)][:_ALTERNATIVES]
 
 
 def _best_values(stepper: Stepper, generations: int) -> Array:
@@ -68,15 +77,11 @@ def _forked_state(family: Family, split: Split, rng: Generator) -> tuple[Array, 
     if not trace.first_spread or np.median(stepper.values) - trace.best <= tolerance:
         return None
     generations = round(variants.log_uniform(200, 900, rng))
-    shown = {
-        name: stepper.settings[name]
-        for name in (*family.needs, "strategy")
-        if name in stepper.settings
-    }
-    if rng.random() < 0.25:  # Most hosts cannot change their strategy, and do not name it.
-        shown.pop("strategy", None)
-    candidates = family.candidates(shown)
-    tried = [candidates[index] for index in rng.permutation(len(candidates))[:_ALTERNATIVES]]
+    names = [*family.needs, "control"]
+    # Most hosts cannot change their strategy, and do not name it.
+    names += ["strategy"] if "control" in stepper.settings or rng.random() < 0.25 else []
+    shown = {name: stepper.settings[name] for name in names if name in stepper.settings}
+    tried = _alternatives(family, shown, rng)
     curves = np.array(
         [_best_values(stepper.fork(rng, **new), generations) for new in (shown, *tried)]
     )
@@ -137,7 +142,7 @@ class CostModel(nn.Module):
         return (self.members(choices).mean(dim=-1),)
 
 
-def fit(choices: Tensor, costs: Tensor, epochs: int = 60, weight_decay: float = 0.3) -> CostModel:
+def fit(choices: Tensor, costs: Tensor, epochs: int = 60, weight_decay: float = 1.0) -> CostModel:
     torch.manual_seed(0)
     model = CostModel(choices.shape[2])
 

@@ -10,8 +10,8 @@ from runwatch._forecast import Forecast
 from runwatch._model import Model
 from runwatch._promise import reach, rest_after
 from runwatch._types import Array
+from runwatch.encodings.checkpoint import Column, view_of
 from runwatch.encodings.summary import CONTEXT_SIZE, FEATURES, Summary
-from runwatch.encodings.trace import Column, view_of
 from runwatch.training.decisions import Decisions, Tolerance
 from runwatch.training.episodes import Episode
 

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from runwatch._types import Array
+from runwatch.encodings.checkpoint import Column, view_of
 from runwatch.encodings.summary import CONTEXT_SIZE, FEATURES, Summary, window_rows
-from runwatch.encodings.trace import Column, view_of
 from runwatch.training.decisions import Decisions, draw_tolerance
 from runwatch.training.episodes import Episode
 from runwatch.training.examples import Corpus

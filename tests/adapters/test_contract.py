@@ -2,12 +2,13 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
-from runwatch import Action, Limit, Reason, Stop, UnsupportedError, report, watch
+from runwatch import Action, Limit, Reason, Signal, Stop, UnsupportedError, report, watch
 from runwatch.runs import read_runs
 from tests.adapters.hosts import HOSTS, SIZE
 from tests.support import At, Logged, rastrigin, sphere
@@ -173,6 +174,33 @@ def test_restarts_keep_the_best_point_and_the_budget(host):
     assert run(host, policy, 40, rastrigin)[1] == values
 
 
+@hosts(lambda host: host.restarts)
+def test_a_restart_near_the_best_point_begins_there(host):
+    class Near(At):
+        def decide(self, run):
+            signal = super().decide(run)
+            if signal is None or len(run.searches) > 1:
+                return signal
+            assert run.can_restart_near
+            return replace(signal, centre=tuple(run.leader.best_position), radius=1e-4)
+
+    def funnels(x):
+        points.append(np.array(x))
+        return rastrigin(points[-1] - 1.5)
+
+    points, policy = [], [Near("restart", 20 * SIZE, 30 * SIZE), CAUTIOUS]
+    outcome, values, found = run(host, policy, 40, funnels)
+    near, fresh = (signal.evaluations for signal in found.signals)
+    best = points[np.argmin(values[:near])]
+    assert 0 < np.abs(points[near : near + SIZE] - best).max() < 0.01
+    assert np.ptp(points[fresh : fresh + SIZE]) > 1
+    assert [search.lineage for search in found.searches] == [0, 0, fresh]
+    assert found.notes == ()
+    assert found.evaluations == len(values)
+    assert_holds_best(outcome, values, found, funnels)
+    assert run(host, policy, 40, funnels)[1] == values
+
+
 @hosts(lambda host: host.retune)
 def test_a_retune_reaches_the_host(host):
     class Noting(At):
@@ -192,6 +220,29 @@ def test_a_retune_reaches_the_host(host):
     if "sigma" not in host.retune:
         assert {name: seen[-1][name] for name in host.retune} == pytest.approx(host.retune)
         assert signal.taken
+
+
+@pytest.mark.parametrize("name", ["scipy", "scipy-vectorized", "pymoo-de"])
+def test_adaptive_control_takes_over_and_hands_back(name):
+    def valley(x):
+        return float(np.sum(np.cumsum(np.subtract(x, 4.9)) ** 2))
+
+    class Switch:
+        actions = frozenset({Action.RETUNE})
+
+        def decide(self, run):
+            seen.append(run.settings["control"])
+            change = {2: {"F": 0.01, "CR": 0.01}, 5: {"control": "adaptive"}}
+            change = (change | {200: {"control": "fixed"}}).get(run.generations)
+            return change and Signal("retune", settings=change, previous=run.settings)
+
+    seen, call = [], {"dimension": 6, "size": 30}
+    outcome, values, found = run(HOSTS[name], Switch(), 205, valley, call)
+    assert seen[4:6] == seen[200:198:-1] == ["fixed", "adaptive"]
+    assert found.best_value < 1e-6  # Under those fixed settings it would hardly move.
+    assert found.notes == ()
+    assert_holds_best(outcome, values, found, valley)
+    assert run(HOSTS[name], Switch(), 205, valley, call)[1] == values
 
 
 @hosts(lambda host: host.restarts)

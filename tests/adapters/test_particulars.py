@@ -161,7 +161,7 @@ def test_a_private_attribute_that_has_gone_is_refused_before_the_run(monkeypatch
 
 
 def test_a_fault_in_an_adapter_costs_nothing_but_the_watching(monkeypatch):
-    monkeypatch.setattr("runwatch.adapters.pymoo._settings", lambda algorithm: 1 / 0)
+    monkeypatch.setattr("runwatch.adapters.pymoo.settings_of", lambda algorithm: 1 / 0)
     objective = Logged()
     outcome = HOSTS["pymoo-de"].run(objective, watch, 20)
     assert len(objective.values) == 20 * SIZE

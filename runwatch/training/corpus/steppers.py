@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
+from runwatch._success_history import SuccessHistory
 from runwatch._types import Array
 from runwatch.training.corpus.problem import Problem
 
@@ -72,10 +73,20 @@ class DifferentialEvolution(Stepper):
     """Settings: `strategy` (such as "best1bin"), `F` (a number or a range), `CR` and `bounds`.
 
     A strategy is a base ("rand", "best", "randtobest", "currenttobest", "currenttopbest" or
-    "randrand"), a number of differences, and "bin" or "exp".
+    "randrand"), a number of differences, and "bin" or "exp". With `control` set to "adaptive",
+    `SuccessHistory` makes the trials instead.
     """
 
+    def _start(self) -> None:
+        self._control = SuccessHistory()
+
     def step(self) -> None:
+        if self.settings.get("control") == "adaptive":
+            box = self.problem.lower, self.problem.upper
+            trials = self._control.propose(self.positions, self.values, *box, self.rng)
+            values = self._evaluate(trials)
+            self._keep(values <= self.values, trials, values)
+            return
         scale, crossover = self._draw_parameters()
         trials = self._repair(
             np.where(self._crossed(crossover), self._mutants(scale), self.positions)

@@ -1,0 +1,75 @@
+"""The adaptive control of differential evolution that `Retune` can switch on.
+
+It is classical: JADE's current-to-pbest mutation and archive (Zhang and Sanderson, 2009), SHADE's
+weighting of successes by their gain (Tanabe and Fukunaga, 2013), and a partner drawn by rank as in
+LSHADE-RSP (Stanovov, Akhmedova and Semenkin, 2018).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runwatch._types import Array
+
+_ELITE_SHARE = 0.15
+_LEARNING_RATE = 0.2
+_SCATTER = 0.1
+
+
+class _Attempt(NamedTuple):
+    parents: Array
+    values: Array
+    trials: Array
+    scales: Array
+    rates: Array
+
+
+class SuccessHistory:
+    """Gives each member an F and a CR near those that have lately paid."""
+
+    def __init__(self) -> None:
+        self.scale, self.rate = 0.6, 0.8
+        self._archive: Array | None = None
+        self._attempt: _Attempt | None = None
+
+    def propose(self, positions: Array, values: Array, lower: Any, upper: Any, rng: Any) -> Array:
+        """A trial for each member. It learns from which of the previous trials are members now."""
+        if self._attempt:
+            self._learn(self._attempt, positions, values, rng)
+        size, dimension = positions.shape
+        scales, rates = self._draw_settings(size, rng)
+        crossed = rng.uniform(size=positions.shape) < rates[:, None]
+        crossed[np.arange(size), rng.choice(dimension, size)] = True
+        trials = positions + crossed * scales[:, None] * self._steps(positions, values, rng)
+        inside = np.clip(trials, lower, upper)
+        trials = np.where(inside == trials, trials, (inside + positions) / 2)
+        self._attempt = _Attempt(positions.copy(), values.copy(), trials.copy(), scales, rates)
+        return trials
+
+    def _draw_settings(self, size: int, rng: Any) -> tuple[Array, Array]:
+        # A Cauchy distribution for F, by inversion, so that only positive values are drawn.
+        angles = rng.uniform(np.arctan(-self.scale / _SCATTER), np.pi / 2, size)
+        scales = np.minimum(self.scale + _SCATTER * np.tan(angles), 1)
+        return scales, rng.normal(self.rate, _SCATTER, size).clip(0, 1)
+
+    def _steps(self, positions: Array, values: Array, rng: Any) -> Array:
+        size, ranked = len(values), values.argsort(kind="stable")
+        elite = ranked[rng.choice(min(2 + int(_ELITE_SHARE * size), size), size)]
+        good = ranked[rng.choice(size, (2, size)).min(axis=0)]
+        pool = positions if self._archive is None else np.vstack([positions, self._archive])
+        other = (good + 1 + rng.choice(len(pool) - 1, size)) % len(pool)
+        return positions[elite] - positions + positions[good] - pool[other]
+
+    @np.errstate(all="ignore")
+    def _learn(self, attempt: _Attempt, positions: Array, values: Array, rng: Any) -> None:
+        # Hosts reorder their members, so a trial is recognised by its position.
+        value_at = dict(zip(map(bytes, positions), values.tolist(), strict=True))
+        gains = attempt.values - [value_at.get(bytes(trial), np.inf) for trial in attempt.trials]
+        if not (won := (gains > 0) & (gains < np.inf)).any():
+            return
+        weights, scales = gains[won] / gains[won].max(), attempt.scales[won]
+        self.scale += _LEARNING_RATE * (np.average(scales, weights=weights * scales) - self.scale)
+        self.rate += _LEARNING_RATE * (np.average(attempt.rates[won], weights=weights) - self.rate)
+        beaten = attempt.parents[won]
+        beaten = beaten if self._archive is None else np.vstack([self._archive, beaten])
+        self._archive = beaten[rng.permutation(len(beaten))[: len(values)]]

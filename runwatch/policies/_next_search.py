@@ -1,0 +1,84 @@
+"""Where the search after a restart begins, and with how many members."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from runwatch._search import Search
+from runwatch._signal import Reason, Signal
+from runwatch._state import RunState
+from runwatch.encodings.checkpoint import Column
+from runwatch.encodings.trace import SMALLEST_POPULATION
+
+
+class _Hops(NamedTuple):
+    first_radius: float
+    before_a_fresh_search: int
+
+
+_FOR_SURVIVORS, _FOR_SAMPLES = _Hops(0.3, 2), _Hops(0.5, 1)
+_AFTER_A_RETURN, _AFTER_A_MISS = 2.0, 0.6
+_NARROWING = 0.05
+_NARROWEST = 1e-8
+_MOST_GROWTH = 16
+
+
+def fits(run: RunState, evaluations: float) -> bool:
+    return run.remaining is None or run.remaining >= evaluations
+
+
+def is_wide(search: Search) -> bool:
+    """Whether a narrower search would still have distinct members."""
+    return search.best_position is not None and _narrowed_radius(search) > _NARROWEST
+
+
+def narrowed(signal: Signal, run: RunState) -> Signal:
+    """Go on around the current search's best point, in a small part of where it is scattered."""
+    signal = replace(signal, reason=Reason.STUCK, population=run.searches[0].size)
+    return _around(signal, run.search, _narrowed_radius(run.search))
+
+
+def placed(signal: Signal, run: RunState, tolerance: float) -> Signal:
+    """Hop from the best point, but start from nothing now and then while that fails."""
+    hops = _FOR_SURVIVORS if run.searches[0].keeps_its_best else _FOR_SAMPLES
+    failures = _since_the_record(run, tolerance)
+    is_time_for_fresh = (len(failures) + 1) % (hops.before_a_fresh_search + 1) == 0
+    # As in basin hopping, hops lengthen when they lead back and shorten when they end worse.
+    changes = [_AFTER_A_RETURN if is_back else _AFTER_A_MISS for hop, is_back in failures if hop]
+    radius = hops.first_radius * float(np.prod(changes))
+    if is_time_for_fresh or not _NARROWEST < radius < 1 or run.leader.best_position is None:
+        return signal
+    return _around(signal, run.leader, radius)
+
+
+def sized(signal: Signal, run: RunState, tolerance: float) -> Signal:
+    """CMA-ES and its like always gain from growing. Others grow for as long as that has paid."""
+    first, leader = run.searches[0], run.leader
+    if run.search.size < SMALLEST_POPULATION:
+        return signal
+    largest = max(reversed(run.searches), key=lambda search: search.size)
+    can_grow = largest.size < _MOST_GROWTH * first.size and fits(run, 4 * largest.length)
+    if not first.keeps_its_best:
+        return replace(signal, population=largest.size * (2 if can_grow else 1))
+    has_paid = leader.size >= largest.size and run.agreeing_searches(tolerance) == 1
+    grows = can_grow and has_paid and signal.centre is None
+    return replace(signal, population=2 * largest.size if grows else leader.size)
+
+
+def _narrowed_radius(search: Search) -> float:
+    return _NARROWING * search.radius * search.trace.rows.item(-1, Column.WIDTH)
+
+
+def _around(signal: Signal, search: Search, radius: float) -> Signal:
+    return replace(signal, centre=tuple(np.array(search.best_position).tolist()), radius=radius)
+
+
+def _since_the_record(run: RunState, tolerance: float) -> list[tuple[bool, bool]]:
+    """For each later search, with those that narrowed it: was it a hop, and did it tie?"""
+    close, found = run.leader.trace.best + 2 * tolerance, list[tuple[bool, bool]]()
+    for search in run.searches:
+        is_hop, has_tied = found.pop() if search.is_narrowed else (search.radius < 1, False)
+        found.append((is_hop, has_tied or search.trace.best <= close))
+    record = [has_tied for _, has_tied in found].index(True)
+    return found[record + 1 :]
