@@ -14,7 +14,7 @@ import typer
 from benchmarks import races
 from benchmarks.common import Case, cached, print_table
 from benchmarks.races import CASES, RACES, SETUPS, Library
-from runwatch import report
+from runwatch import Restart, report
 from runwatch.training.corpus.problem import Problem
 
 _TARGET_RANK = [1]
@@ -46,10 +46,9 @@ def _ipop(target: float, problem: Problem, seed: int) -> None:
 
 
 def _live(case: Case, optimizer: str, method: str, target: float) -> dict:
+    policy = Restart(near=method == "runwatch")
     solve = (
-        partial(_ipop, target)
-        if method == "ipop"
-        else partial(races.run_host, optimizer, "restart")
+        partial(_ipop, target) if method == "ipop" else partial(races.run_host, optimizer, policy)
     )
     return races.race(case, solve, np.array([target]))
 
@@ -150,12 +149,12 @@ def _under_auto(case: Case, optimizer: str, seed: int) -> dict:
 
 
 def main(jobs: int = -1) -> None:
-    columns = "no restart", "on convergence", "Luby", "IPOP", "incumbent-aware"
+    columns = "no restart", "on convergence", "Luby", "IPOP", "incumbent-aware", "near=False"
     rows = []
     for optimizer, (_, budget) in SETUPS.items():
         libraries = races.libraries(optimizer, jobs)
         live = {}
-        for method in ("runwatch", "ipop") if optimizer == "pycma" else ("runwatch",):
+        for method in ("runwatch", "fresh", *["ipop"] * (optimizer == "pycma")):
             targets = (library.targets(_TARGET_RANK).item() for library in libraries)
             tasks = [(case, optimizer, method, t) for case, t in zip(CASES, targets, strict=True)]
             live[method] = np.array(
@@ -164,6 +163,7 @@ def main(jobs: int = -1) -> None:
         is_hard = np.array(list(map(often_fails, libraries)))
         for label, chosen in (("often fail", is_hard), ("mostly succeed", ~is_hard)):
             rivals = rivals_of(list(compress(libraries, chosen)), budget)
+            rivals["near=False"] = live["fresh"][chosen]
             rivals |= {"IPOP": live["ipop"][chosen]} if "ipop" in live else {}
             ratios = (
                 races.speed_up(rivals[c], live["runwatch"][chosen]) if c in rivals else ""

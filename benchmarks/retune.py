@@ -9,6 +9,7 @@ import typer
 from benchmarks import races
 from benchmarks.common import Case, cached, print_table
 from benchmarks.races import CASES, RACES, SETUPS
+from benchmarks.shade import Shade
 from runwatch import Action, Retune, RunState, Signal
 from runwatch.encodings.tuning import FAMILIES
 from runwatch.policies._retune import CHECKPOINTS_APART, FIRST_CHECKPOINT
@@ -18,7 +19,10 @@ from runwatch.training.corpus.problem import Problem
 from runwatch.training.corpus.steppers import AdaptiveEvolution
 
 _TARGET_RANKS = [1, 3, 5]
-_CONTROLS = {"SHADE-style": "best1bin", "SHADE-style, to pbest": "currenttopbest1bin"}
+_CONTROLS = {
+    "SHADE-style": partial(AdaptiveEvolution, strategy="best1bin"),
+    "SHADE": partial(Shade, bounds="halve"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,12 +50,12 @@ def _solve(optimizer: str, method: str, problem: Problem, seed: int) -> None:
     rng = np.random.default_rng(seed)
     if method in _CONTROLS:  # scipy has one F and CR for all members, so this is our own DE.
         size, budget = SETUPS[optimizer]
-        stepper = AdaptiveEvolution(problem, size, rng, strategy=_CONTROLS[method])
-        variants.run_stepper(stepper, budget, lambda *_: None)
+        variants.run_stepper(_CONTROLS[method](problem, size, rng), budget, lambda *_: None)
+    elif (optimizer, method) == ("pycma", "runwatch"):  # Beside a `Stop`, it would never reopen.
+        races.run_host(optimizer, "retune", problem, seed)
     else:  # The tap keeps the host's own rule out of it, as in the single runs.
-        races.run_host(
-            optimizer, [Tap(), Retune() if method == "runwatch" else _AtRandom(rng)], problem, seed
-        )
+        policy = Retune() if method == "runwatch" else _AtRandom(rng)
+        races.run_host(optimizer, [Tap(), policy], problem, seed)
 
 
 def _live(case: Case, optimizer: str, method: str, *targets: float) -> dict:

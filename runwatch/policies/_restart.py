@@ -22,6 +22,8 @@ _NEGLIGIBLE = 0.005
 _WITHIN_REACH = 5
 """A search this many of its own spreads behind the leader is still in the race."""
 _STALL_GENERATIONS = 120
+_STEADY_GAIN, _LOOK_AHEAD = 0.2, 3
+"""A steady search gains this share of its spread within this many times its age."""
 _SHARE_OF_A_SEARCH = 0.25
 """A new search needs at least this share of what the best one took."""
 _GENERATIONS_TO_NARROW = 40
@@ -114,12 +116,13 @@ def _can_narrow(run: RunState, tolerance: float) -> bool:
 
 
 def _narrow(run: RunState, tolerance: float) -> Signal | None:
+    """A search that is slow but steady is left alone: narrowing would trap it where it is."""
     search = run.search
-    horizon = min(search.trace.evaluations, search.horizon(run.remaining))
-    chance = search.forecast(horizon).probability_above(search.spread)
+    horizon = min(_LOOK_AHEAD * search.trace.evaluations, run.remaining or math.inf)
+    chance = search.forecast(horizon).probability_above(gain := _STEADY_GAIN * search.spread)
     if chance >= 0.5:
         return None
-    message = f"this search has stalled, and has a {chance:.1%} chance of gaining its own spread"
+    message = f"this search is scattered, with a {chance:.1%} chance of gaining {gain:.3g}"
     signal = Signal(Action.RESTART, message, tolerance=tolerance, probability=chance)
     return _next_search.narrowed(signal, run)
 
