@@ -160,10 +160,9 @@ class _Hook(Hook):
             retune(algorithm, signal.settings or {})
         elif signal.action is Action.RESTART and not algorithm.termination.has_terminated():
             self._restart(monitor, signal)
-        if isinstance(algorithm, CMAES) and algorithm.restarts and algorithm.is_initialized:
-            # pymoo keeps the count of its restarts in a generator, which has the next points ready.
-            frame = algorithm.es.gi_frame
-            monitor.in_search(frame and frame.f_locals["irun"])
+        elif isinstance(algorithm, CMAES) and algorithm.restarts and algorithm.es.gi_frame:
+            # pymoo counts its restarts in a generator, which has the next points ready by now.
+            monitor.in_search(algorithm.es.gi_frame.f_locals["irun"])
 
     def _budget(self, monitor: HostMonitor) -> float:
         run, limits = monitor.run, [math.inf]

@@ -45,7 +45,7 @@ class Report:
     tolerance: float | None
     signals: tuple[Signal, ...]
     agreeing_searches: int
-    """How many searches, of the first and the restarts, found the best value."""
+    """How many independent searches found the best value; one begun near another is not."""
     budget: int | None
     maximize: bool
     host: str

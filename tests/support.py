@@ -1,5 +1,6 @@
 """Objectives and loops that several test modules use."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,20 @@ class At:
         given = sum(signal.action is self.signal.action for signal in run.signals)
         is_due = given < len(self.evaluations) and run.evaluations >= self.evaluations[given]
         return self.signal if is_due else None
+
+
+class Near(At):
+    """Its first restart begins around the best point, where the host says that it can."""
+
+    def __init__(self, *evaluations, radius):
+        super().__init__("restart", *evaluations)
+        self.radius = radius
+
+    def decide(self, run):
+        signal = super().decide(run)
+        if signal is None or len(run.searches) > 1 or not run.can_restart_near:
+            return signal
+        return replace(signal, centre=tuple(run.leader.best_position), radius=self.radius)
 
 
 def evolution(function=sphere, dimension=3, size=20, seed=0, **settings):

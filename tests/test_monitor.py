@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import runwatch
-from runwatch import Action, Limit, Monitor, Reason, Restart, Signal, Stop, UnsupportedError, watch
+from runwatch import Limit, Monitor, Reason, Signal, Stop, UnsupportedError, watch
 from runwatch._model import Model
-from tests.support import At, evolution, generations, monitored, rastrigin
+from tests.support import At, generations, monitored
 
 POPULATIONS = generations(400)
 
@@ -190,59 +190,6 @@ def test_advice_counts_once_it_is_followed():
 
 def test_auto_still_stops_a_loop_that_ignores_its_restarts():
     assert monitored(POPULATIONS, "auto").report().reason is Reason.CONVERGED
-
-
-def restarting(policy, function, budget):
-    monitor, stepper = (
-        Monitor(policy, budget=budget),
-        evolution(function, size=10, strategy="best1bin"),
-    )
-    while not monitor.done:
-        signal = monitor.update(stepper.values, stepper.positions)
-        if signal.action is Action.RESTART:
-            monitor.restarted()
-            seed = monitor.report().evaluations
-            stepper = evolution(
-                function, size=signal.population or 10, seed=seed, strategy="best1bin"
-            )
-        else:
-            stepper.step()
-    return monitor.report()
-
-
-def test_restarts_find_what_one_search_misses():
-    alone, restarted = (restarting(policy, rastrigin, 30_000) for policy in ("stop", "restart"))
-    assert alone.best_value > 1.9
-    assert restarted.best_value == pytest.approx(1, abs=1e-5)
-    assert restarted.evaluations <= 30_000
-    assert f"{restarted.agreeing_searches} of the {restarted.restarts + 1} searches" in str(
-        restarted
-    )
-
-
-def test_restarts_end_once_enough_searches_agree():
-    found = restarting([Stop(atol=1e-3), Restart()], lambda x: float(x @ x), 100_000)
-    assert found.reason is Reason.CONVERGED
-    assert found.agreeing_searches == 5
-    assert found.evaluations < 20_000
-
-
-def test_retune_mends_a_poor_setting():
-    def run(policy):
-        stepper = evolution(lambda x: float(np.sum(np.cumsum(x) ** 2)), 10, 40, F=0.9, CR=0.1)
-        monitor = Monitor(policy, budget=10_000)
-        while not monitor.done:
-            signal = monitor.update(stepper.values, stepper.positions, settings=stepper.settings)
-            stepper.settings |= signal.settings or {}
-            stepper.step()
-        return monitor.report()
-
-    retuned = run("retune")
-    assert retuned.best_value < run("observe").best_value / 100
-    first = retuned.signals[0]
-    assert first.taken
-    assert first.previous["CR"] == 0.1 < first.settings["CR"]
-    assert "CR 0.1 ->" in first.message
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from runwatch import Action, Monitor, Stop
 from runwatch._model import load_model
+from runwatch._success_history import SuccessHistory
 from runwatch.encodings.summary import Summary
 from runwatch.training.decisions import STANDARD_TOLERANCES
 from runwatch.training.episodes import EpisodeBuilder
@@ -120,3 +121,26 @@ def test_scoring_a_stored_run_agrees_with_the_live_path(run, tolerance, risk, le
     )
     assert stopped.item() == bool(live.signals)
     assert waste.item() == pytest.approx(max(live.generations - needed, 0) / length)
+
+
+@given(runs, st.sets(st.integers(0, 159)))
+def test_when_the_checkpoints_are_read_does_not_matter(run, moments):
+    builder = EpisodeBuilder()
+    for number, (values, positions) in enumerate(RUNS[run]):
+        builder.add(values, positions, len(values))
+        if number in moments:
+            assert len(builder.trace.rows_until_now()) == len(builder.trace)
+    assert np.array_equal(builder.trace.rows, episode_of(RUNS[run]).rows)
+
+
+@given(st.lists(st.floats(), min_size=1, max_size=9), st.integers(2, 9), seeds)
+def test_adaptive_trials_stay_in_bounds_whatever_the_values(possible, size, seed):
+    rng, control = np.random.default_rng(seed), SuccessHistory()
+    positions = rng.random((size, 3))
+    with warnings.catch_warnings(action="error"):
+        for _ in range(12):
+            trials = control.propose(positions, rng.choice(possible, size), 0, 1, rng)
+            assert ((trials >= 0) & (trials <= 1)).all()
+            positions = rng.permutation(np.where(rng.random((size, 1)) < 0.5, trials, positions))
+    assert 0 < control.scale <= 1
+    assert 0 <= control.rate <= 1

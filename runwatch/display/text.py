@@ -43,16 +43,23 @@ def _lines(report: Report) -> Iterator[str]:
     if "observe" in report.policies:
         yield _what_stop_would_have_done(report)
     if report.restarts:
-        yield (
-            f"{report.restarts} restarts: {report.agreeing_searches} of the "
-            f"{report.restarts + 1} searches agreed on the best value."
-        )
+        yield _restarts(report)
     retunes = Counter(s.taken for s in report.signals if s.action is Action.RETUNE)
     if retunes[True]:
         yield f"Retuned {retunes[True]} times; report.signals has the settings."
     tolerance = "not yet known" if report.tolerance is None else f"{report.tolerance:.3g}"
     yield f"Policy: {' + '.join(report.policies)}, on {report.host}. Tolerance: {tolerance}."
     yield from report.notes
+
+
+def _restarts(report: Report) -> str:
+    fresh = len({search.lineage for search in report.searches})
+    near = report.restarts + 1 - fresh
+    counted = f"{report.restarts} restarts" + (
+        f", {near} of them near a good point" if near else ""
+    )
+    searches = f"{fresh} independent searches" if near else f"{fresh} searches"
+    return f"{counted}: {report.agreeing_searches} of the {searches} agreed on the best value."
 
 
 def _what_stop_would_have_done(report: Report) -> str:

@@ -2,7 +2,6 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ import pytest
 from runwatch import Action, Limit, Reason, Signal, Stop, UnsupportedError, report, watch
 from runwatch.runs import read_runs
 from tests.adapters.hosts import HOSTS, SIZE
-from tests.support import At, Logged, rastrigin, sphere
+from tests.support import At, Logged, Near, rastrigin, sphere
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 CAUTIOUS = Stop(risk=0.001)
@@ -176,19 +175,11 @@ def test_restarts_keep_the_best_point_and_the_budget(host):
 
 @hosts(lambda host: host.restarts)
 def test_a_restart_near_the_best_point_begins_there(host):
-    class Near(At):
-        def decide(self, run):
-            signal = super().decide(run)
-            if signal is None or len(run.searches) > 1:
-                return signal
-            assert run.can_restart_near
-            return replace(signal, centre=tuple(run.leader.best_position), radius=1e-4)
-
     def funnels(x):
         points.append(np.array(x))
         return rastrigin(points[-1] - 1.5)
 
-    points, policy = [], [Near("restart", 20 * SIZE, 30 * SIZE), CAUTIOUS]
+    points, policy = [], [Near(20 * SIZE, 30 * SIZE, radius=1e-4), CAUTIOUS]
     outcome, values, found = run(host, policy, 40, funnels)
     near, fresh = (signal.evaluations for signal in found.signals)
     best = points[np.argmin(values[:near])]

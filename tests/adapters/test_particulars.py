@@ -70,6 +70,22 @@ def test_pymoo_gives_way_only_with_its_default_rule_and_serves_run_after_run():
     assert report(explicit).generations == len(explicit.history) < 35
 
 
+def test_pymoos_cmaes_is_left_to_the_restarts_that_it_was_given():
+    from pymoo.algorithms.soo.nonconvex.cmaes import CMAES
+    from pymoo.optimize import minimize
+    from pymoo.problems.functional import FunctionalProblem
+
+    problem = FunctionalProblem(2, rastrigin, xl=-5.0, xu=5.0)
+    plain, watched = (
+        minimize(problem, attach(CMAES(restarts=2)), ("n_eval", 20_000), seed=3)
+        for attach in (lambda algorithm: algorithm, watch)
+    )
+    assert watched.F == plain.F
+    assert report(watched).restarts == 2
+    assert report(watched).evaluations == plain.algorithm.evaluator.n_eval
+    assert report(watched).notes == ()
+
+
 def test_pycma_honours_explicit_rules_and_pickles():
     import cma
 
