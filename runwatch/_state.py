@@ -1,5 +1,7 @@
 """What is known about a run, as policies see it."""
 
+import bisect
+import heapq
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,6 +45,8 @@ class RunState:
     at_checkpoint: bool = False
     """The model takes in generations 4% of the search's age apart; this is one of them."""
     signals: list[Signal] = field(default_factory=list)
+    _finished: list[Search] = field(default_factory=list)
+    """The earlier searches, best first: a long run has thousands."""
 
     @property
     def search(self) -> Search:
@@ -51,7 +55,7 @@ class RunState:
     @property
     def leader(self) -> Search:
         """The search that found the best value."""
-        return min(self.searches, key=lambda search: (not search.feasible, search.trace.best))
+        return min([*self._finished[:1], self.search], key=_rank)
 
     @property
     def best_value(self) -> float | None:
@@ -89,10 +93,15 @@ class RunState:
 
     def agreeing_searches(self, tolerance: float) -> int:
         """How many independent searches came within `tolerance` of the best of them."""
-        searches = [search for search in self.searches if search.feasible and not search.is_flat]
-        # Each may itself have ended a tolerance short, so the comparison allows for that.
-        close = min((search.trace.best for search in searches), default=0) + 2 * tolerance
-        return len({search.lineage for search in searches if search.trace.best <= close})
+        ranked = heapq.merge(self._finished, [self.search], key=_rank)
+        lineages, close = set(), math.inf
+        for search in (s for s in ranked if s.feasible and not s.is_flat):
+            if search.trace.best > close:
+                break
+            # Each may itself have ended a tolerance short, so the comparison allows for that.
+            close = min(close, search.trace.best + 2 * tolerance)
+            lineages.add(search.lineage)
+        return len(lineages)
 
     def begin_search(self, signal: Signal) -> None:
         """Add the search that follows a restart."""
@@ -100,6 +109,7 @@ class RunState:
         if signal.centre is not None:
             search.radius, search.is_narrowed = signal.radius, signal.reason is Reason.STUCK
             search.lineage = (self.search if search.is_narrowed else self.leader).lineage
+        bisect.insort(self._finished, self.search, key=_rank)
         self.searches.append(search)
 
     def forecast(self, generations: int | None = None) -> Forecast:
@@ -113,3 +123,7 @@ class RunState:
         if generations is None:
             return search.forecast(search.horizon(self.remaining))
         return search.forecast(generations * max(self.generation_cost, 1))
+
+
+def _rank(search: Search) -> tuple[bool, float]:
+    return not search.feasible, search.trace.best
