@@ -1,8 +1,7 @@
 """The adaptive control of differential evolution that `Retune` can switch on.
 
-It is classical: JADE's current-to-pbest mutation and archive (Zhang and Sanderson, 2009), SHADE's
-weighting of successes by their gain (Tanabe and Fukunaga, 2013), and a partner drawn by rank as in
-LSHADE-RSP (Stanovov, Akhmedova and Semenkin, 2018).
+It is classical: JADE's current-to-pbest mutation and archive, SHADE's weighting of successes by
+their gain, and one partner drawn by rank.
 """
 
 from typing import Any, NamedTuple
