@@ -1,5 +1,6 @@
 """What watching costs, side by side with the hosts: `python -m benchmarks.overhead`."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -14,12 +15,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
 
-from benchmarks.common import print_table
+from benchmarks.common import RESAMPLES, print_table, with_interval
 from runwatch import Monitor, report, watch
 from runwatch.training.corpus.problem import bbob
 from tests.adapters import hosts
 
 _REPEATS = 7
+_PAIRS = 31
 _PROBLEMS = (1, 3, 8, 10, 15, 21)
 _GENERATIONS = {"nevergrad": 60, "optuna": 30}
 _DEFAULT_SIZES = {"scipy": 150, "scipy-vectorized": 150, "pymoo-de": 100, "mealpy-de": 100}
@@ -30,14 +32,19 @@ _SHOWN_HOSTS = (
 )
 
 
-def fastest(*jobs: Callable[[], object], repeats: int = _REPEATS) -> np.ndarray:
-    """Each job's least CPU time. They take turns, so that all meet the same machine."""
+def timings(*jobs: Callable[[], object], repeats: int = _REPEATS) -> np.ndarray:
+    """[repeats, jobs] in CPU time. The jobs take turns, so that all meet the same machine."""
     seconds = np.empty((repeats, len(jobs)))
     for repeat, index in np.ndindex(seconds.shape):
+        gc.collect()  # Or one job would pay for the garbage of another.
         start = time.process_time()
         jobs[index]()
         seconds[repeat, index] = time.process_time() - start
-    return seconds.min(axis=0)
+    return seconds
+
+
+def fastest(*jobs: Callable[[], object], repeats: int = _REPEATS) -> np.ndarray:
+    return timings(*jobs, repeats=repeats).min(axis=0)
 
 
 def _scipy_run(objective: Callable, **options: object) -> object:
@@ -82,26 +89,49 @@ def report_update() -> None:
     print_table(title, ["run", "generations", "us per update", "share"], rows)
 
 
+def _sphere(x: np.ndarray) -> float:
+    return float(np.dot(x, x))
+
+
+def _ratio(pairs: np.ndarray) -> np.ndarray:
+    """The median of the second time over the first, and then that of resamples of the pairs."""
+    drawn = np.random.default_rng(0).integers(len(pairs), size=(RESAMPLES, len(pairs)))
+    return np.median((pairs[:, 1] / pairs[:, 0])[np.vstack([np.arange(len(pairs)), drawn])], axis=1)
+
+
 def report_hosts() -> None:
     """On a sphere in 10 dimensions, for as many generations as the watched run takes."""
     rows = []
     for name in _SHOWN_HOSTS:
         size = _DEFAULT_SIZES.get(name, 30)
         generations = _GENERATIONS.get(name.partition("-")[0], 150)
-        run = partial(hosts.HOSTS[name].run, lambda x: float(np.dot(x, x)), dimension=10, size=size)
+        run = partial(hosts.HOSTS[name].run, _sphere, dimension=10, size=size)
         found = report(run(watch, generations).watched)
-        plain, watched = fastest(
-            partial(run, lambda optimizer: optimizer, generations),
-            partial(run, watch, generations),
-            repeats=11,
-        )
         unwatched = report(run(partial(watch, policy="observe"), generations).watched).evaluations
-        each, each_watched = 1e6 * plain / unwatched, 1e6 * watched / found.evaluations
+        jobs = (partial(run, attach, generations) for attach in (lambda host: host, watch))
+        seconds = timings(*jobs, repeats=_PAIRS) / [unwatched, found.evaluations]
+        ratio, each = _ratio(seconds), 1e6 * np.median(seconds[:, 0])
         # Watching pays if the tenth of a run that it saves, at the least, costs more than it does.
-        pays_above = max(0, (0.9 * each_watched - each) / 0.1)
-        rows.append([name, f"{each:.1f}", f"{each_watched / each:.2f}x", f"{pays_above:.0f}"])
+        pays_above = max(0, each * (0.9 * ratio[0] - 1) / 0.1)
+        rows.append([name, f"{each:.1f}", with_interval(ratio), f"{pays_above:.0f}"])
     header = "host", "us per evaluation", "watched", "pays above (us per evaluation)"
     print_table("A watched run against an unwatched one", header, rows)
+
+
+def report_optuna_callback() -> None:
+    """optuna copies each trial for each callback, whatever the callback does."""
+    import optuna
+
+    def with_empty_callback(study: optuna.Study) -> optuna.Study:
+        def optimize(*args: object, callbacks: list, **kwargs: object) -> None:
+            optuna.Study.optimize(study, *args, callbacks=[*callbacks, lambda *_: None], **kwargs)
+
+        study.optimize = optimize
+        return study
+
+    run = partial(hosts.HOSTS["optuna"].run, _sphere, generations=30, dimension=10, size=10)
+    jobs = (partial(run, attach) for attach in (lambda host: host, with_empty_callback))
+    print(f"optuna with an empty callback: {with_interval(_ratio(timings(*jobs, repeats=_PAIRS)))}")
 
 
 def report_start() -> None:
@@ -163,3 +193,4 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch, chdir(scratch), warnings.catch_warnings(action="ignore"):
         for part in (report_update, report_start, report_scaling, report_hosts):
             part()
+        report_optuna_callback()
