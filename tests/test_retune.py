@@ -43,6 +43,13 @@ def test_scipy_is_handed_to_adaptive_control():
     assert retuned.fun < plain.fun / 100
 
 
+def test_a_run_that_closes_in_fast_is_left_alone():
+    from scipy.optimize import differential_evolution
+
+    solve = watch(differential_evolution, "retune")
+    assert report(solve(sphere, [(-5, 5)] * 2, tol=1e-8, rng=0)).signals == ()
+
+
 def cma_under(policy, function, seed=1):
     import cma
 

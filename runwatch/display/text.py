@@ -36,8 +36,7 @@ def _lines(report: Report) -> Iterator[str]:
     spent = f"{report.evaluations:,}{budget} evaluations ({report.generations:,} generations)"
     yield f"{best} after {spent}."
     if report.still_improving:
-        more = f"{report.outlook.evaluations:,.0f} more evaluations"
-        yield f"{more} would probably gain {report.outlook}."
+        yield _outlook(report)
     if report.reason is Reason.STUCK:
         yield "The search has not gathered on an optimum. A restart may find more."
     if "observe" in report.policies:
@@ -46,18 +45,30 @@ def _lines(report: Report) -> Iterator[str]:
         yield _restarts(report)
     retunes = Counter(s.taken for s in report.signals if s.action is Action.RETUNE)
     if retunes[True]:
-        yield f"Retuned {retunes[True]} times; report.signals has the settings."
+        yield f"Retuned {_counted(retunes[True], 'time')}; report.signals has the settings."
     tolerance = "not yet known" if report.tolerance is None else f"{report.tolerance:.3g}"
     yield f"Policy: {' + '.join(report.policies)}, on {report.host}. Tolerance: {tolerance}."
     yield from report.notes
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _outlook(report: Report) -> str:
+    """A polish or an earlier search may have got further than the search that is forecast."""
+    own = report.searches[-1].trace.best * (-1 if report.maximize else 1)
+    start = "" if own == report.best_value else f" from the search's own best, {own:.10g}"
+    more = f"{report.outlook.evaluations:,.0f} more evaluations"
+    return f"{more} would probably gain {report.outlook}{start}."
+
+
 def _restarts(report: Report) -> str:
-    fresh = len({search.lineage for search in report.searches})
+    counted, fresh = _counted(report.restarts, "restart"), len({s.lineage for s in report.searches})
+    if fresh == 1:
+        return f"{counted} near a good point; no independent search has checked the best value."
     near = report.restarts + 1 - fresh
-    counted = f"{report.restarts} restarts" + (
-        f", {near} of them near a good point" if near else ""
-    )
+    counted += f", {near} of them near a good point" if near else ""
     searches = f"{fresh} independent searches" if near else f"{fresh} searches"
     return f"{counted}: {report.agreeing_searches} of the {searches} agreed on the best value."
 

@@ -8,15 +8,19 @@ from pydantic.dataclasses import dataclass
 
 from runwatch._manifest import Stored
 from runwatch._model import Graph, shipped
+from runwatch._search import Search
 from runwatch._signal import Action, Signal
 from runwatch._state import RunState
 from runwatch._types import Settings
+from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.tuning import FAMILIES, Family, state_of
 from runwatch.policies import _step_size
 from runwatch.policies._base import OPTIONS, NonNegative
 
 FIRST_CHECKPOINT = 4
 CHECKPOINTS_APART = 8
+
+_HEALTHY_CONTRACTION = 1.5
 
 
 @dataclass(frozen=True, config=OPTIONS)
@@ -42,7 +46,7 @@ class Retune:
         if len(search.trace) % CHECKPOINTS_APART != FIRST_CHECKPOINT or search.is_flat:
             return None
         family = next((family for family in FAMILIES if family.needs <= run.settings.keys()), None)
-        return self._choose(run, family) if family else None
+        return self._choose(run, family) if family and not _is_closing_in(search) else None
 
     def _widen(self, run: RunState) -> Signal | None:
         widening = _step_size.off_plateau(run) or (self.reopen and _step_size.out_of_optimum(run))
@@ -61,6 +65,12 @@ class Retune:
             return None
         chosen = candidates[costs[1:].argmin()]
         return _change(current, chosen, f"forecast to save {saving:.0%} of the evaluations")
+
+
+def _is_closing_in(search: Search) -> bool:
+    """A run that contracts this fast is cheap as it is, and a change would as often slow it."""
+    widths = search.trace.rows[-FIRST_CHECKPOINT:, Column.WIDTH]
+    return bool(widths[0] > _HEALTHY_CONTRACTION * widths[-1])
 
 
 @cache
