@@ -135,7 +135,7 @@ class _Hook(Hook):
             engine = _engine(self._searcher)
             told, self._told = self._told, []
             if _family(engine) == "CMA":  # It silently builds a new strategy when pycma would stop.
-                monitor.in_search(getattr(engine, "_es", None))
+                monitor.in_search(getattr(engine, "_es", None), self._start)
             self._apply(monitor, engine, self._show(monitor, engine, told))
         if monitor.run.evaluations >= (monitor.run.budget or math.inf):
             monitor.budget_spent()

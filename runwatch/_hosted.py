@@ -157,11 +157,11 @@ class HostMonitor(Monitor):
             self._note_fault(f"Reading {self.host}", error)
             return CONTINUE
 
-    def in_search(self, search: object) -> None:
+    def in_search(self, search: object, how: Signal | None = None) -> None:
         """For a host that restarts by itself: say which search is under way."""
         self.run.restarts_itself = True
         if self._host_search not in (None, search):
-            self.restarted()
+            self.restarted(how)
         self._host_search = search
 
     def restarted(self, how: Signal | None = None) -> None:
@@ -170,7 +170,10 @@ class HostMonitor(Monitor):
         # A host that starts over also starts its own count over.
         if Action.RESTART in self.plan.actions:
             self._enforced_budget = self.run.budget
-        self._restart(how) if how else super().restarted()
+        if how is None or how.centre is None:
+            super().restarted()
+        else:
+            self._restart(how)
 
     def ended_by(self, rule: str) -> None:
         """Say that the host has ended the run, and by which rule unless the budget was spent."""

@@ -40,8 +40,8 @@ class RunState:
     settings: Settings = field(default_factory=dict)
     restarts_itself: bool = False
     """Whether the host begins a fresh search whenever one has converged."""
-    can_restart_near: bool = False
-    """Whether the host follows a restart's `centre` and `radius`."""
+    can_restart_near: bool | None = None
+    """Whether the host follows a restart's `centre` and `radius`; None for the user's own loop."""
     at_checkpoint: bool = False
     """The model takes in generations 4% of the search's age apart; this is one of them."""
     signals: list[Signal] = field(default_factory=list)

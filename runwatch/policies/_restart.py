@@ -35,9 +35,9 @@ class Restart:
     """Restart a search that is unlikely to beat the best value by more than the tolerance.
 
     The tolerance is as for `Stop`. With `grow`, the population grows where that pays. With `near`,
-    most searches begin around a good point; by default they do in every host that can. With
-    `risk`, restarts end once a fresh search is that unlikely to find anything better. A `Stop` in
-    the same list lends its tolerance and its risk.
+    most searches begin around a good point; that is the default in hosts that can do it, and a
+    loop of your own must ask for it. With `risk`, restarts end once a fresh search is that
+    unlikely to find anything better. A `Stop` in the same list lends its tolerance and its risk.
     """
 
     atol: NonNegative | None = None
@@ -61,7 +61,7 @@ class Restart:
             return Signal(Action.RESTART, "every value of this search has been the same")
         if self.risk and _have_agreed(run, tolerance, self.risk):
             return None
-        near = run.can_restart_near if self.near is None else self.near
+        near = {self.near, run.can_restart_near} - {None} == {True}  # One says yes, and neither no.
         is_open = search.spread > tolerance and run.deficit <= _WITHIN_REACH * search.spread
         # An open search may yet be narrowed, and one of samples may yet close in by itself.
         if is_open and (near or not search.keeps_its_best):

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from runwatch import Stop, report, watch
+from runwatch import Restart, Stop, report, watch
 from tests.support import Near
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -98,9 +98,9 @@ def test_pymoo_permutations_start_afresh():
     from pymoo.problems.single.traveling_salesman import create_random_tsp_problem
 
     operators = {"crossover": OrderCrossover(), "mutation": InversionMutation()}
-    algorithm = near(GA(20, PermutationRandomSampling(), **operators))
-    result = minimize(create_random_tsp_problem(9), algorithm, ("n_gen", 20), seed=0)
-    assert [signal.centre for signal in report(result).signals] == [None]
+    algorithm = watch(GA(20, PermutationRandomSampling(), **operators), Restart(near=True))
+    result = minimize(create_random_tsp_problem(7), algorithm, ("n_gen", 150), seed=0)
+    assert {signal.centre for signal in report(result).signals} == {None}
 
 
 def test_mealpy_with_integers():
