@@ -23,7 +23,7 @@ class Trace:
     """The checkpoints of one uninterrupted search.
 
     A checkpoint is described only once the table is read, or enough of them wait. A run that is
-    far from any decision so pays for them in bursts, which is about twice as fast.
+    far from any decision so pays for them in bursts, while the processor's caches are warm.
     """
 
     def __init__(self) -> None:
