@@ -25,7 +25,7 @@ _HEALTHY_CONTRACTION = 1.5
 
 @dataclass(frozen=True, config=OPTIONS)
 class Retune:
-    """Change F, CR and strategy (DE), w, c1 and c2 (PSO), or sigma (CMA-ES).
+    """Change F, CR, strategy or their control (DE), w, c1 and c2 (PSO), or sigma (CMA-ES).
 
     A run is left alone unless the change is forecast to save at least `margin` of the evaluations.
     With `reopen`, a CMA-ES that has converged is widened again, to look for a better optimum.
