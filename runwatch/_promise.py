@@ -24,6 +24,11 @@ def tolerance_for(best: Any, first_spread: Any, atol: float | None, rtol: float 
     return np.maximum(relative, 1e-16 * np.minimum(1.0, first_spread))
 
 
+def highest_tie(best: float, tolerance: float) -> float:
+    """The worst value that agrees with `best`, given that each may have ended a tolerance short."""
+    return best + 2 * tolerance
+
+
 def may_stop(checkpoint: Any, first_spread: Any, latest_gain: Any, tolerance: Any) -> Any:
     """Whether the model is asked at all. A run that has seen only equal values never stops."""
     settled = latest_gain <= _STILL_GAINING * tolerance

@@ -9,7 +9,7 @@ from typing import Any
 from runwatch._errors import ModelError
 from runwatch._forecast import Forecast
 from runwatch._model import Model
-from runwatch._promise import tolerance_for
+from runwatch._promise import highest_tie, tolerance_for
 from runwatch._search import Search
 from runwatch._signal import Action, Reason, Signal
 from runwatch._types import Settings
@@ -80,6 +80,9 @@ class RunState:
             return 0.0
         return self.search.trace.best - self.leader.trace.best
 
+    def can_afford(self, evaluations: float) -> bool:
+        return self.remaining is None or self.remaining >= evaluations
+
     def in_user_sign(self, minimised: Any) -> Any:
         return -minimised if self.maximize else minimised
 
@@ -98,8 +101,7 @@ class RunState:
         for search in (s for s in ranked if s.feasible and not s.is_flat):
             if search.trace.best > close:
                 break
-            # Each may itself have ended a tolerance short, so the comparison allows for that.
-            close = min(close, search.trace.best + 2 * tolerance)
+            close = min(close, highest_tie(search.trace.best, tolerance))
             lineages.add(search.lineage)
         return len(lineages)
 

@@ -24,6 +24,10 @@ def rastrigin(x):
     return float(np.sum(x * x + 10 - 10 * np.cos(2 * np.pi * x))) + 1
 
 
+def valley(x):
+    return float(np.sum(np.cumsum(x) ** 2))
+
+
 class Logged:
     """An objective that keeps its values, also when a host copies it."""
 

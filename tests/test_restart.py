@@ -5,7 +5,7 @@ import pytest
 
 from runwatch import Action, Monitor, Reason, Restart, Stop
 from runwatch.runs import read_runs, replay
-from tests.support import evolution, rastrigin, sphere
+from tests.support import evolution, rastrigin, sphere, valley
 
 ROTATION = np.linalg.qr(np.random.default_rng(0).normal(size=(10, 10)))[0]
 
@@ -76,8 +76,5 @@ def test_a_scattered_search_is_narrowed():
 
 
 def test_a_search_that_is_closing_in_is_left_alone():
-    def valley(x):
-        return float(np.sum(np.cumsum(x) ** 2))
-
     found = restarting(Restart(near=True), valley, 20_000, 10, 40, strategy="rand1bin")
     assert found.signals == ()

@@ -1,16 +1,11 @@
 """What `Retune` changes, and what it leaves alone."""
 
-import numpy as np
 import pytest
 
 from runwatch import Monitor, Reason, Retune, Stop, report, watch
-from tests.support import evolution, rastrigin, sphere
+from tests.support import evolution, rastrigin, sphere, valley
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def valley(x):
-    return float(np.sum(np.cumsum(x) ** 2))
 
 
 def test_a_poor_setting_is_mended():

@@ -28,9 +28,11 @@ def _de_candidates(current: Settings) -> list[Settings]:
     scales = [f if np.isscalar(current["F"]) else (f - 0.25, f + 0.25) for f in (0.5, 0.625, 0.75)]
     strategies = [{"strategy": name} for name in STRATEGIES] if "strategy" in current else [{}]
     combined = product(strategies, scales, (0.1, 0.5, 0.85, 0.97))
-    fixed = [{**strategy, "F": scale, "CR": rate} for strategy, scale, rate in combined]
+    fixed: list[Settings] = [
+        {**strategy, "F": scale, "CR": rate} for strategy, scale, rate in combined
+    ]
     if "control" not in current:
-        return [*fixed]
+        return fixed
     return [ADAPTIVE, *({"control": "fixed", **settings} for settings in fixed)]
 
 

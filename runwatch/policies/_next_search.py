@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from runwatch._promise import highest_tie
 from runwatch._search import Search
 from runwatch._signal import Reason, Signal
 from runwatch._state import RunState
@@ -22,10 +23,6 @@ _AFTER_A_RETURN, _AFTER_A_MISS = 2.0, 0.6
 _NARROWING = 0.05
 _NARROWEST = 1e-8
 _MOST_GROWTH = 16
-
-
-def fits(run: RunState, evaluations: float) -> bool:
-    return run.remaining is None or run.remaining >= evaluations
 
 
 def is_wide(search: Search) -> bool:
@@ -58,7 +55,7 @@ def sized(signal: Signal, run: RunState, tolerance: float) -> Signal:
     if run.search.size < SMALLEST_POPULATION:
         return signal
     largest = max(reversed(run.searches), key=lambda search: search.size)
-    can_grow = largest.size < _MOST_GROWTH * first.size and fits(run, 4 * largest.length)
+    can_grow = largest.size < _MOST_GROWTH * first.size and run.can_afford(4 * largest.length)
     if not first.keeps_its_best:
         return replace(signal, population=largest.size * (2 if can_grow else 1))
     has_paid = leader.size >= largest.size and run.agreeing_searches(tolerance) == 1
@@ -76,7 +73,7 @@ def _around(signal: Signal, search: Search, radius: float) -> Signal:
 
 def _since_the_record(run: RunState, tolerance: float) -> list[tuple[bool, bool]]:
     """For each later search, with those that narrowed it: was it a hop, and did it tie?"""
-    close, found = run.leader.trace.best + 2 * tolerance, list[tuple[bool, bool]]()
+    close, found = highest_tie(run.leader.trace.best, tolerance), list[tuple[bool, bool]]()
     for search in run.searches:
         is_hop, has_tied = found.pop() if search.is_narrowed else (search.radius < 1, False)
         found.append((is_hop, has_tied or search.trace.best <= close))

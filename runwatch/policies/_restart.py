@@ -111,7 +111,7 @@ def _has_stalled(search: Search) -> bool:
 def _can_narrow(run: RunState, tolerance: float) -> bool:
     search = run.search
     was_in_vain = search.is_narrowed and search.trace.best > run.searches[-2].trace.best - tolerance
-    has_room = _next_search.fits(run, _GENERATIONS_TO_NARROW * run.searches[0].size)
+    has_room = run.can_afford(_GENERATIONS_TO_NARROW * run.searches[0].size)
     return _next_search.is_wide(search) and has_room and not was_in_vain
 
 
@@ -137,4 +137,4 @@ def _chances(search: Search, gain: float, horizon: float) -> tuple[float, float]
 
 def _has_room(run: RunState) -> bool:
     least = max(_SHARE_OF_A_SEARCH * run.leader.length, 10 * run.generation_cost)
-    return _next_search.fits(run, least)
+    return run.can_afford(least)

@@ -1,7 +1,6 @@
 """When to widen CMA-ES, which adapts its step size well for as long as it has a slope to follow."""
 
-import math
-
+from runwatch._promise import highest_tie
 from runwatch._signal import Action, Signal
 from runwatch._state import RunState
 from runwatch.encodings.checkpoint import Column
@@ -35,11 +34,11 @@ def out_of_optimum(run: RunState) -> Widening | None:
     width, spread = row.item(Column.WIDEST), row[Column.MEDIAN] - row[Column.LOWEST]
     if not (0 < width < _COLLAPSED and spread <= tolerance and search.has_settled(tolerance)):
         return None
-    earlier, close = _earlier(run), best + 2 * tolerance
+    earlier, close = _earlier(run), highest_tie(best, tolerance)
     in_vain = sum(run.in_user_sign(signal.best_value) <= close for signal in earlier)
     has_come_back = in_vain and row[Column.LOWEST] <= close
     descent = search.trace.evaluations / (len(earlier) + 1)
-    if has_come_back or in_vain >= _MOST_IN_VAIN or (run.remaining or math.inf) < descent / 2:
+    if has_come_back or in_vain >= _MOST_IN_VAIN or not run.can_afford(descent / 2):
         return None
     chance = search.forecast(descent).probability_above(tolerance)
     if chance >= _NOTHING_TO_GAIN:
