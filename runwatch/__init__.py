@@ -1,6 +1,10 @@
 """Stop, restart or retune an optimizer from a forecast of the gain still to come."""
 
+import os as _os
 from pathlib import Path as _Path
+
+# onnxruntime reads this as it loads, which the user's own code may make it do before we do.
+_os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # In a checkout, adapters/ and trained/ lie beside this folder; an install has them inside it.
 if not (_Path(__file__).parent / "adapters").is_dir():
