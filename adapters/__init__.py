@@ -3,7 +3,7 @@
 Each lists its adapters in `ADAPTERS`. The names here are what an adapter is built from.
 """
 
-from runwatch._hosted import Adapter, HostMonitor, Watcher
 from runwatch.adapters._hook import Hook
+from runwatch.hosts.hosted import Adapter, HostMonitor, Watcher
 
 __all__ = ["Adapter", "Hook", "HostMonitor", "Watcher"]

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from runwatch._watch import BUILT_IN_HOSTS
+from runwatch.hosts.watch import BUILT_IN_HOSTS
 
 
 def capability_table() -> str:

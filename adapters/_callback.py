@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from runwatch._hosted import Adapter, HostMonitor, Watcher
-from runwatch._signal import Action, Signal
+from runwatch.core.signal import Action, Signal
+from runwatch.hosts.hosted import Adapter, HostMonitor, Watcher
 
 
 class Callback:

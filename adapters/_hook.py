@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from runwatch._errors import UnsupportedError
-from runwatch._hosted import HostMonitor, Watcher
-from runwatch._report import Report
+from runwatch.common.errors import UnsupportedError
+from runwatch.core.report import Report
+from runwatch.hosts.hosted import HostMonitor, Watcher
 
 
 class Hook:

@@ -12,9 +12,9 @@ from pymoo.core.population import Population
 from pymoo.operators.control import NoParameterControl
 from pymoo.operators.sampling.rnd import FloatRandomSampling
 
-from runwatch._signal import Signal
-from runwatch._success_history import SuccessHistory
-from runwatch._types import Settings
+from runwatch.common.types import Settings
+from runwatch.core.signal import Signal
+from runwatch.steering.success_history import SuccessHistory
 
 
 def has_fixed_de_settings(algorithm: Any) -> bool:

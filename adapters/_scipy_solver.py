@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from runwatch._success_history import SuccessHistory
-from runwatch._types import Array, Settings
 from runwatch.adapters._hook import require
+from runwatch.common.types import Array, Settings
+from runwatch.steering.success_history import SuccessHistory
 
 _MUTATORS = ("_mutate", "_mutate_many")
 

@@ -9,9 +9,9 @@ from typing import Any
 import cma
 import numpy as np
 
-from runwatch._hosted import Adapter, HostMonitor, Watcher
-from runwatch._signal import Action, Reason, Signal
 from runwatch.adapters._hook import Hook, WatchedFunction
+from runwatch.core.signal import Action, Reason, Signal
+from runwatch.hosts.hosted import Adapter, HostMonitor, Watcher
 
 _CONVERGENCE_RULES = (
     *("tolfun", "tolfunhist", "tolfunrel", "tolflatfitness", "tolstagnation", "tolconditioncov"),

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from runwatch._hosted import Adapter, HostMonitor
-from runwatch._signal import Signal
 from runwatch.adapters._hook import Hook
+from runwatch.core.signal import Signal
+from runwatch.hosts.hosted import Adapter, HostMonitor
 
 _WORKABLE_SIZE = 1e20
 """cmaes refuses coordinates above 1e32, so its rule against divergence applies again here."""

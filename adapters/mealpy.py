@@ -6,10 +6,10 @@ from typing import Any
 import mealpy
 import numpy as np
 
-from runwatch._errors import UnsupportedError
-from runwatch._hosted import Adapter, HostMonitor
-from runwatch._signal import CONTINUE, Action, Signal
 from runwatch.adapters._hook import Hook, temporarily
+from runwatch.common.errors import UnsupportedError
+from runwatch.core.signal import CONTINUE, Action, Signal
+from runwatch.hosts.hosted import Adapter, HostMonitor
 
 _NAMES: dict[type, dict[str, str]] = {
     mealpy.DE.OriginalDE: {"F": "wf", "CR": "cr"},

@@ -9,13 +9,13 @@ import nevergrad as ng
 import numpy as np
 from nevergrad.optimization import differentialevolution, optimizerlib
 
-from runwatch._errors import UnsupportedError
-from runwatch._hosted import Adapter, HostMonitor, Watcher
-from runwatch._signal import CONTINUE, Action, Signal
-from runwatch._types import Array, Settings
 from runwatch.adapters._hook import Hook, require
 from runwatch.adapters._nevergrad_threads import release_at_exit
+from runwatch.common.errors import UnsupportedError
+from runwatch.common.types import Array, Settings
+from runwatch.core.signal import CONTINUE, Action, Signal
 from runwatch.encodings.trace import POOL_SIZE
+from runwatch.hosts.hosted import Adapter, HostMonitor, Watcher
 
 _CLIPPED = 5e20
 """What nevergrad stores in place of NaN, inf and any larger loss."""

@@ -7,10 +7,10 @@ from typing import Any
 
 import optuna
 
-from runwatch._errors import UnsupportedError
-from runwatch._hosted import Adapter, HostMonitor, Watcher
-from runwatch._signal import Signal
 from runwatch.adapters._hook import Hook
+from runwatch.common.errors import UnsupportedError
+from runwatch.core.signal import Signal
+from runwatch.hosts.hosted import Adapter, HostMonitor, Watcher
 
 _lock = threading.RLock()
 """With `n_jobs`, callbacks come from several threads. It lives here so that studies pickle."""

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pygmo
 
-from runwatch._errors import UnsupportedError
-from runwatch._hosted import Adapter, HostMonitor, Watcher
-from runwatch._signal import Action, Signal
 from runwatch.adapters._pygmo_settings import changed, read
+from runwatch.common.errors import UnsupportedError
+from runwatch.core.signal import Action, Signal
+from runwatch.hosts.hosted import Adapter, HostMonitor, Watcher
 
 _DEFAULT_TOLERANCE = 1e-6
 _PSO = {"w": "omega", "c1": "eta1", "c2": "eta2"}

@@ -18,10 +18,6 @@ from pymoo.termination.default import DefaultSingleObjectiveTermination
 from pymoo.termination.max_eval import MaximumFunctionCallTermination
 from pymoo.termination.max_gen import MaximumGenerationTermination
 
-from runwatch._errors import UnsupportedError
-from runwatch._hosted import Adapter, HostMonitor
-from runwatch._signal import Action, Signal
-from runwatch._types import Array, Settings
 from runwatch.adapters._hook import Hook
 from runwatch.adapters._pymoo_settings import (
     has_fixed_de_settings,
@@ -30,6 +26,10 @@ from runwatch.adapters._pymoo_settings import (
     retune,
     settings_of,
 )
+from runwatch.common.errors import UnsupportedError
+from runwatch.common.types import Array, Settings
+from runwatch.core.signal import Action, Signal
+from runwatch.hosts.hosted import Adapter, HostMonitor
 
 _CMA_RULES_OFF = {
     **dict.fromkeys(["tolfun", "tolfunhist", "tolx", "tolstagnation", "tolconditioncov"], 0),

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from pyswarms.base import DiscreteSwarmOptimizer, SwarmOptimizer
 
-from runwatch._hosted import Adapter, HostMonitor
-from runwatch._signal import Action, Signal
 from runwatch.adapters._hook import Hook, Negated, temporarily
+from runwatch.core.signal import Action, Signal
+from runwatch.hosts.hosted import Adapter, HostMonitor
 
 _TUNABLE = ("w", "c1", "c2")
 _HISTORIES = ("cost", "mean_pbest", "mean_neighbor", "pos", "velocity")

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, differential_evolution
 
-from runwatch._errors import UnsupportedError
-from runwatch._hosted import Adapter, Watcher
-from runwatch._signal import CONTINUE, Action, Reason, Signal
-from runwatch._types import Settings
 from runwatch.adapters._hook import Negated, WatchedFunction
 from runwatch.adapters._scipy_objective import OutOfEvaluations, Tally
 from runwatch.adapters._scipy_solver import TunableSolver, settings_of
+from runwatch.common.errors import UnsupportedError
+from runwatch.common.types import Settings
+from runwatch.core.signal import CONTINUE, Action, Reason, Signal
+from runwatch.hosts.hosted import Adapter, Watcher
 from runwatch.policies import Limit
 
 _SIGNATURE = inspect.signature(differential_evolution)

@@ -7,8 +7,8 @@ import numpy as np
 import typer
 
 from benchmarks.common import CACHE, print_table
-from runwatch._model import load_model
 from runwatch.encodings.checkpoint import Column, view_of
+from runwatch.model.graph import load_model
 from runwatch.training.corpus.build import build_corpus
 from runwatch.training.decisions import STANDARD_TOLERANCES, Tolerance
 from runwatch.training.episodes import Episode

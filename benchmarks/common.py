@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from runwatch._files import replacing
+from runwatch.common.files import replacing
 from runwatch.display.tasks import tracked
 from runwatch.training.corpus.hosts import HOSTS, Job
 from runwatch.training.corpus.problem import SUITES, Problem

@@ -9,9 +9,9 @@ import numpy as np
 import typer
 
 from benchmarks.common import cached, print_table
-from runwatch._model import load_model
-from runwatch._promise import tolerance_for
+from runwatch.common.promise import tolerance_for
 from runwatch.encodings.summary import Summary
+from runwatch.model.graph import load_model
 from runwatch.training.calibration import THRESHOLDS
 from runwatch.training.corpus import variants
 from runwatch.training.corpus.families import draw_problem

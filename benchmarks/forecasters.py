@@ -9,9 +9,9 @@ import typer
 
 from benchmarks.common import CACHE, cached, print_table
 from benchmarks.overhead import fastest
-from runwatch._model import Model
 from runwatch.encodings.checkpoint import view_of
 from runwatch.encodings.summary import CONTEXT_SIZE
+from runwatch.model.graph import Model
 from runwatch.training import summary_model
 from runwatch.training.corpus.build import build_corpus
 from runwatch.training.decisions import STANDARD_TOLERANCES

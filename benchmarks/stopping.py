@@ -11,8 +11,8 @@ from benchmarks.common import geometric_mean, print_table, resampled_weights, wi
 from benchmarks.recorded import OPTIMIZERS, Recorded, load_recorded
 from benchmarks.rivals import Rules
 from runwatch import Stop
-from runwatch._model import Model, load_model
 from runwatch.encodings.checkpoint import Column
+from runwatch.model.graph import Model, load_model
 from runwatch.runs import replay
 from runwatch.training.decisions import STANDARD_TOLERANCES, Tolerance, waste_at
 from runwatch.training.episodes import Episode

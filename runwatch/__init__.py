@@ -10,13 +10,13 @@ _os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if not (_Path(__file__).parent / "adapters").is_dir():
     __path__.append(str(_Path(__file__).parent.parent))
 
-from runwatch._errors import ModelError, RunFileError, RunwatchError, UnsupportedError
-from runwatch._forecast import Forecast
-from runwatch._monitor import Monitor
-from runwatch._report import Report
-from runwatch._signal import Action, Reason, Signal
-from runwatch._state import RunState
-from runwatch._watch import callback, report, watch
+from runwatch.common.errors import ModelError, RunFileError, RunwatchError, UnsupportedError
+from runwatch.core.monitor import Monitor
+from runwatch.core.report import Report
+from runwatch.core.signal import Action, Reason, Signal
+from runwatch.core.state import RunState
+from runwatch.hosts.watch import callback, report, watch
+from runwatch.model.forecast import Forecast
 from runwatch.policies import Limit, Observe, Policy, Restart, Retune, Stop
 
 __all__ = [

@@ -13,7 +13,7 @@ from benchmarks.common import CACHE, print_table
 from benchmarks.paper import statistics
 from benchmarks.paper.experiment import measure, store_runs
 from benchmarks.paper.grid import Scenario, Study
-from runwatch._files import replacing
+from runwatch.common.files import replacing
 from runwatch.training.workers import Workers
 
 _ENCODINGS = ("ff", "ffs", "iela")

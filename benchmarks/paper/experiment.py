@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.paper.grid import DE_SETTINGS, Scenario, Study
-from runwatch._files import replacing
-from runwatch._model import Model, load_model
-from runwatch._promise import reach
+from runwatch.common.files import replacing
+from runwatch.common.promise import reach
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.populations import raw_features
 from runwatch.encodings.summary import Summary
 from runwatch.encodings.trace import Trace
+from runwatch.model.graph import Model, load_model
 from runwatch.training import summary_model
 from runwatch.training.corpus.problem import cec2014
 from runwatch.training.corpus.steppers import DifferentialEvolution

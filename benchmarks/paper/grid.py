@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from runwatch._manifest import Frozen
+from runwatch.model.manifest import Frozen
 from runwatch.training.config import Schedule
 
 DE_SETTINGS = {

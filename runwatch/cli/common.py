@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from runwatch._errors import RunwatchError
+from runwatch.common.errors import RunwatchError
 from runwatch.display.text import printable
 
 

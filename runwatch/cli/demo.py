@@ -8,8 +8,8 @@ import numpy as np
 import typer
 
 from runwatch import report, watch
-from runwatch._types import Array
 from runwatch.cli.common import print_table
+from runwatch.common.types import Array
 
 _CHANNELS = np.linspace(0, 10, 120)
 _TRUTH = np.array([20, 90, 4.2, 0.5, 45, 5.6, 0.8])

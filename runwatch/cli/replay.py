@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from runwatch import Report, Stop, runs
-from runwatch._errors import RunFileError
-from runwatch._model import load_model
 from runwatch.cli import common
+from runwatch.common.errors import RunFileError
 from runwatch.display.page import write_page
+from runwatch.model.graph import load_model
 
 
 def replay(

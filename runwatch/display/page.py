@@ -7,9 +7,9 @@ from html import escape
 from importlib.util import find_spec
 from pathlib import Path
 
-from runwatch._files import replacing
-from runwatch._options import PathLike
-from runwatch._report import Report
+from runwatch.common.files import replacing
+from runwatch.common.types import PathLike
+from runwatch.core.report import Report
 from runwatch.display.text import summary
 
 MOST_PLOTS = 50

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from runwatch._errors import needs_extra
-from runwatch._report import Report
-from runwatch._search import Search
-from runwatch._signal import Action
-from runwatch._types import Array
+from runwatch.common.errors import needs_extra
+from runwatch.common.types import Array
+from runwatch.core.report import Report
+from runwatch.core.search import Search
+from runwatch.core.signal import Action
 from runwatch.encodings.checkpoint import Column
 
 with needs_extra("plot"):

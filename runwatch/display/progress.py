@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from runwatch._generation import Generation
-from runwatch._report import Ending
-from runwatch._signal import Reason
-from runwatch._state import RunState
+from runwatch.core.generation import Generation
+from runwatch.core.report import Ending
+from runwatch.core.signal import Reason
+from runwatch.core.state import RunState
 from runwatch.display.text import printable
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from runwatch._report import Report
-from runwatch._signal import Action, Reason
+from runwatch.core.report import Report
+from runwatch.core.signal import Action, Reason
 
 _HEADLINES = {
     Reason.RUNNING: "Running",

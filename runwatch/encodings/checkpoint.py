@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runwatch._types import Array, View
+from runwatch.common.types import Array, View
 
 _LARGEST = 1e300  # Differences between values this large still fit a float.
 

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 
 _DISPERSION_SHARES = (0.02, 0.05, 0.1, 0.25)
 _LEVEL_SHARES = (0.1, 0.25, 0.5)
@@ -95,10 +95,14 @@ def _least_squares(x: Array, y: Array) -> tuple[Array, Array]:
     """Adjusted R squared, and the coefficients of least norm, by the smaller normal equations."""
     _, size, terms = x.shape
     x, y = x - x.mean(axis=1, keepdims=True), (y - y.mean(axis=1, keepdims=True))[..., None]
-    gram = x.mT @ x if terms < size else x @ x.mT
+    transposed = x.swapaxes(1, 2)
+    gram = transposed @ x if terms < size else x @ transposed
     ridge = 1e-14 * np.trace(gram, axis1=1, axis2=2) + 1e-200
     gram += ridge[:, None, None] * np.eye(gram.shape[1])
-    fitted = np.linalg.solve(gram, x.mT @ y) if terms < size else x.mT @ np.linalg.solve(gram, y)
+    if terms < size:
+        fitted = np.linalg.solve(gram, transposed @ y)
+    else:
+        fitted = transposed @ np.linalg.solve(gram, y)
     unexplained = np.square(y - x @ fitted).sum(axis=(1, 2)) / np.square(y).sum(axis=(1, 2))
     return 1 - unexplained * (size - 1) / (size - terms - 1), fitted[..., 0]
 
@@ -119,7 +123,7 @@ def _discriminant_errors(x: Array, is_low: Array) -> tuple[np.float64, np.float6
     trained = (classes[:, None] & ~tested).astype(float)  # [class, fold, member]
     counts = trained.sum(axis=2)[..., None]
     offsets = x - (trained @ x / counts)[:, :, None]
-    scatter = (offsets * trained[..., None]).mT @ offsets
+    scatter = (offsets * trained[..., None]).swapaxes(-1, -2) @ offsets
 
     def error(covariance: Array) -> np.float64:
         covariance = covariance + 1e-12 * np.eye(x.shape[1])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.encodings.ela import landscape_features
 
 

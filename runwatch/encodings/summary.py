@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.encodings.checkpoint import Column as C
 
 WINDOW_STRIDE = 2

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.encodings.checkpoint import Column, Moment, Precedent, describe
 
 CHECKPOINT_SPACING = 1.04

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runwatch._promise import reach
-from runwatch._types import Array, Settings
+from runwatch.common.promise import reach
+from runwatch.common.types import Array, Settings
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
 

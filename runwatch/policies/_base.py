@@ -4,8 +4,8 @@ from typing import Annotated, Protocol, runtime_checkable
 
 from pydantic import ConfigDict, Field
 
-from runwatch._signal import Signal
-from runwatch._state import RunState
+from runwatch.core.signal import Signal
+from runwatch.core.state import RunState
 
 OPTIONS = ConfigDict(extra="forbid", allow_inf_nan=False)
 NonNegative = Annotated[float, Field(ge=0)]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runwatch._promise import highest_tie
-from runwatch._search import Search
-from runwatch._signal import Reason, Signal
-from runwatch._state import RunState
+from runwatch.common.promise import highest_tie
+from runwatch.core.search import Search
+from runwatch.core.signal import Reason, Signal
+from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.trace import SMALLEST_POPULATION
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from runwatch._signal import Action, Signal
-from runwatch._state import RunState
+from runwatch.core.signal import Action, Signal
+from runwatch.core.state import RunState
 from runwatch.policies._base import Policy
 from runwatch.policies._stop import Stop
 

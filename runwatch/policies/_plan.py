@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias, TypeVar
 
-from runwatch._errors import UnsupportedError, unknown
-from runwatch._signal import Action
+from runwatch.common.errors import UnsupportedError, unknown
+from runwatch.core.signal import Action
 from runwatch.policies._base import Policy
 from runwatch.policies._limit import Limit
 from runwatch.policies._observe import Observe

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic.dataclasses import dataclass
 
-from runwatch._promise import FEWEST_CHECKPOINTS
-from runwatch._search import Search
-from runwatch._signal import Action, Signal
-from runwatch._state import RunState
+from runwatch.common.promise import FEWEST_CHECKPOINTS
+from runwatch.core.search import Search
+from runwatch.core.signal import Action, Signal
+from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
 from runwatch.policies import _next_search
 from runwatch.policies._base import OPTIONS, NonNegative, Probability

@@ -6,14 +6,14 @@ from typing import ClassVar
 
 from pydantic.dataclasses import dataclass
 
-from runwatch._manifest import Stored
-from runwatch._model import Graph, shipped
-from runwatch._search import Search
-from runwatch._signal import Action, Signal
-from runwatch._state import RunState
-from runwatch._types import Settings
+from runwatch.common.types import Settings
+from runwatch.core.search import Search
+from runwatch.core.signal import Action, Signal
+from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.tuning import FAMILIES, Family, state_of
+from runwatch.model.graph import Graph, shipped
+from runwatch.model.manifest import Stored
 from runwatch.policies import _step_size
 from runwatch.policies._base import OPTIONS, NonNegative
 

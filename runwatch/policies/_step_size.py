@@ -1,8 +1,8 @@
 """When to widen CMA-ES, which adapts its step size well for as long as it has a slope to follow."""
 
-from runwatch._promise import highest_tie
-from runwatch._signal import Action, Signal
-from runwatch._state import RunState
+from runwatch.common.promise import highest_tie
+from runwatch.core.signal import Action, Signal
+from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
 
 Widening = tuple[float, str]

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from pydantic.dataclasses import dataclass
 
-from runwatch._signal import Action, Reason, Signal
-from runwatch._state import RunState
+from runwatch.core.signal import Action, Reason, Signal
+from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
 from runwatch.policies._base import OPTIONS, NonNegative, Probability

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from runwatch._errors import RunFileError
-from runwatch._generation import Generation
+from runwatch.common.errors import RunFileError
+from runwatch.core.generation import Generation
 from runwatch.runs._run import Run
 
 FORMAT = 1

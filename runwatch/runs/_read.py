@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from runwatch._errors import RunFileError
+from runwatch.common.errors import RunFileError
 from runwatch.runs._file import read_run_file
 from runwatch.runs._run import Run
 from runwatch.runs.logs import tools

@@ -9,14 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runwatch._errors import RunFileError
-from runwatch._generation import Generation
-from runwatch._json import dumps
-from runwatch._options import PathLike
-from runwatch._report import Ending
-from runwatch._signal import Reason
-from runwatch._state import RunState
-from runwatch._types import Settings
+from runwatch.common.errors import RunFileError
+from runwatch.common.json import dumps
+from runwatch.common.types import PathLike, Settings
+from runwatch.core.generation import Generation
+from runwatch.core.report import Ending
+from runwatch.core.signal import Reason
+from runwatch.core.state import RunState
 from runwatch.runs._file import pack, prepare, transaction, write_run
 
 _SECONDS_BETWEEN_WRITES = 1.0

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from runwatch._hosted import HostMonitor
-from runwatch._model import Model
-from runwatch._options import Options, PathLike
-from runwatch._report import Report
-from runwatch._signal import Signal
+from runwatch.core.report import Report
+from runwatch.core.signal import Signal
+from runwatch.hosts.hosted import HostMonitor
+from runwatch.hosts.options import Options, PathLike
+from runwatch.model.graph import Model
 from runwatch.policies import Observe, Stop
 from runwatch.policies._plan import Plan
 from runwatch.runs._run import Run

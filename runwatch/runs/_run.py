@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from runwatch._generation import Generation
-from runwatch._types import Settings
+from runwatch.common.types import Settings
+from runwatch.core.generation import Generation
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from runwatch._errors import needs_extra
+from runwatch.common.errors import needs_extra
 
 if TYPE_CHECKING:
     from runwatch.training._collect import collect

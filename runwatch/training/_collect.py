@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from runwatch import watch
-from runwatch._errors import needs_extra, unknown
-from runwatch._options import PathLike
-from runwatch._types import Array
+from runwatch.common.errors import needs_extra, unknown
+from runwatch.common.types import Array, PathLike
 from runwatch.runs._file import prepare, transaction, write_run
 from runwatch.training.corpus.hosts import HOSTS, Job, Tap
 from runwatch.training.corpus.problem import SUITES, Problem

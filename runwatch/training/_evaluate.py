@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runwatch._errors import RunFileError
-from runwatch._json import plain
-from runwatch._model import Model, load_model
-from runwatch._options import PathLike
+from runwatch.common.errors import RunFileError
+from runwatch.common.json import plain
+from runwatch.common.types import PathLike
+from runwatch.model.graph import Model, load_model
 from runwatch.runs import Columns, Run, read_runs
 from runwatch.runs._read import Paths
 from runwatch.training.decisions import STANDARD_TOLERANCES

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from runwatch._errors import ModelError
-from runwatch._manifest import MANIFEST_NAME, Manifest
-from runwatch._model import Model, load_model
-from runwatch._options import PathLike
+from runwatch.common.errors import ModelError
+from runwatch.common.types import PathLike
 from runwatch.encodings.checkpoint import view_of
+from runwatch.model.graph import Model, load_model
+from runwatch.model.manifest import MANIFEST_NAME, Manifest
 from runwatch.runs import Columns, Run, read_runs
 from runwatch.runs._read import Paths
 from runwatch.training import summary_model

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy.stats import beta
 
-from runwatch._manifest import Calibration
-from runwatch._model import Model
-from runwatch._types import Array, View
+from runwatch.common.types import Array, View
 from runwatch.encodings.checkpoint import view_of
 from runwatch.encodings.summary import Summary
+from runwatch.model.graph import Model
+from runwatch.model.manifest import Calibration
 from runwatch.training.decisions import STANDARD_TOLERANCES, Decisions, Tolerance, draw_tolerance
 from runwatch.training.episodes import Episode
 from runwatch.training.examples import Corpus

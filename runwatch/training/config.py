@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from runwatch._manifest import EncodingName, Frozen
+from runwatch.model.manifest import EncodingName, Frozen
 
 CORPUS = {
     "de": 3000,

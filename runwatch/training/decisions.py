@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from runwatch._promise import OPEN_ENDED_MULTIPLE, may_stop, reach, tolerance_for
-from runwatch._types import Array
+from runwatch.common.promise import OPEN_ENDED_MULTIPLE, may_stop, reach, tolerance_for
+from runwatch.common.types import Array
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
 from runwatch.training.episodes import Episode

@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from runwatch._files import replacing
-from runwatch._types import Array
+from runwatch.common.files import replacing
+from runwatch.common.types import Array
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.trace import Trace
 from runwatch.runs import Run

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from runwatch._promise import reach
-from runwatch._types import Array
+from runwatch.common.promise import reach
+from runwatch.common.types import Array
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary, window_rows
 from runwatch.training.episodes import Episode, load_episodes

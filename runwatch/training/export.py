@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from runwatch._errors import ModelError
-from runwatch._manifest import Stored
-from runwatch._model import Graph
-from runwatch._types import Array
+from runwatch.common.errors import ModelError
+from runwatch.common.types import Array
+from runwatch.model.graph import Graph
+from runwatch.model.manifest import Stored
 from runwatch.training.examples import LEVELS
 from runwatch.training.forecasters.base import Forecaster
 from runwatch.training.stop_head import StopHead, evidence

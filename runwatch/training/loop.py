@@ -10,7 +10,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from runwatch._files import replacing
+from runwatch.common.files import replacing
 from runwatch.display.tasks import tracked
 
 _WARM_UP = 0.1

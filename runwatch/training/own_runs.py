@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from runwatch._errors import RunFileError
+from runwatch.common.errors import RunFileError
 from runwatch.encodings.checkpoint import Column
 from runwatch.runs import Run
 from runwatch.training.episodes import episodes_of, save_episodes

@@ -14,12 +14,12 @@ import typer
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from runwatch._files import replacing
-from runwatch._manifest import Stored
-from runwatch._promise import tolerance_for
-from runwatch._types import Array, Settings
+from runwatch.common.files import replacing
+from runwatch.common.promise import tolerance_for
+from runwatch.common.types import Array, Settings
 from runwatch.encodings.trace import Trace
 from runwatch.encodings.tuning import ADAPTIVE, FAMILIES, Family, state_of
+from runwatch.model.manifest import Stored
 from runwatch.policies._retune import FIRST_CHECKPOINT
 from runwatch.training.corpus import variants
 from runwatch.training.corpus.families import Split, draw_problem

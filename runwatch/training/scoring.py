@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from runwatch._forecast import Forecast
-from runwatch._model import Model
-from runwatch._promise import reach, rest_after
-from runwatch._types import Array
+from runwatch.common.promise import reach, rest_after
+from runwatch.common.types import Array
 from runwatch.encodings.checkpoint import Column, view_of
 from runwatch.encodings.summary import CONTEXT_SIZE, FEATURES, Summary
+from runwatch.model.forecast import Forecast
+from runwatch.model.graph import Model
 from runwatch.training.decisions import Decisions, Tolerance
 from runwatch.training.episodes import Episode
 

@@ -16,7 +16,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.encodings.checkpoint import Column, view_of
 from runwatch.encodings.summary import CONTEXT_SIZE, FEATURES, Summary, window_rows
 from runwatch.training.decisions import Decisions, draw_tolerance

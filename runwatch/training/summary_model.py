@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from runwatch._errors import unknown
-from runwatch._files import replacing
-from runwatch._manifest import Manifest
-from runwatch._model import Model, shipped
+from runwatch.common.errors import unknown
+from runwatch.common.files import replacing
 from runwatch.encodings.summary import CONTEXT_SIZE
+from runwatch.model.graph import Model, shipped
+from runwatch.model.manifest import Manifest
 from runwatch.training.calibration import calibrate
 from runwatch.training.config import Config
 from runwatch.training.examples import LEVELS, Corpus

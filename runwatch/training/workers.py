@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from joblib import Parallel, delayed, parallel_config
 
-from runwatch._errors import needs_extra
+from runwatch.common.errors import needs_extra
 from runwatch.display.tasks import tracked
 
 T = TypeVar("T")

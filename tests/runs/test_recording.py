@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.optimize import differential_evolution
 
 from runwatch import Monitor, RunFileError, report, watch
-from runwatch._generation import Generation
+from runwatch.core.generation import Generation
 from runwatch.runs import _file, read_runs, replay
 from tests.support import DATA, At, generations, monitored, rastrigin
 

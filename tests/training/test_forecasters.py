@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from runwatch._manifest import Manifest
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
+from runwatch.model.manifest import Manifest
 from runwatch.runs import read_runs
 from runwatch.training import train
 from runwatch.training.episodes import episodes_of

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from runwatch import ModelError, Reason, RunFileError, Stop
-from runwatch._manifest import Manifest
+from runwatch.model.manifest import Manifest
 from runwatch.runs import read_runs
 from runwatch.training import evaluate, loop, train
 from runwatch.training.corpus.families import APPLIED, BBOB, draw_problem

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from runwatch._generation import Generation
-from runwatch._types import Array
+from runwatch.common.types import Array
+from runwatch.core.generation import Generation
 from runwatch.encodings.trace import POOL_SIZE
 from runwatch.runs._run import Run
 

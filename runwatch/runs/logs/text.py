@@ -7,8 +7,8 @@ from pathlib import Path
 import charset_normalizer
 import numpy as np
 
-from runwatch._errors import RunFileError
-from runwatch._types import Array
+from runwatch.common.errors import RunFileError
+from runwatch.common.types import Array
 
 LARGEST_LOG = 2 * 1024**3
 

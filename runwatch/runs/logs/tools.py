@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from runwatch._errors import RunFileError
-from runwatch._types import Array
+from runwatch.common.errors import RunFileError
+from runwatch.common.types import Array
 from runwatch.runs._run import Run
 from runwatch.runs.logs.rows import Rows
 from runwatch.runs.logs.text import fault, read_text

@@ -6,7 +6,7 @@ Each function takes a rough dimension and returns a new instance of its family.
 import numpy as np
 from numpy.random import Generator
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.training.corpus.problem import Objective, Problem, boxed
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.random import Generator
 
 from runwatch import watch
-from runwatch._errors import unknown
-from runwatch._types import Array
+from runwatch.common.errors import unknown
+from runwatch.common.types import Array
 from runwatch.encodings.trace import POOL_SIZE
 from runwatch.training.corpus import variants
 from runwatch.training.corpus.families import Split, draw_problem

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.training.corpus import applied
 from runwatch.training.corpus.obstacles import add_obstacles
 from runwatch.training.corpus.problem import Problem, bbob

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.training.corpus.problem import Problem
 
 

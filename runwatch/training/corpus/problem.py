@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 
 Objective: TypeAlias = Callable[[Array], Array]
 

@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
-from runwatch._success_history import SuccessHistory
-from runwatch._types import Array
+from runwatch.common.types import Array
+from runwatch.steering.success_history import SuccessHistory
 from runwatch.training.corpus.problem import Problem
 
 

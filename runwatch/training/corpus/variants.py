@@ -8,7 +8,7 @@ import numpy as np
 import scipy.optimize
 from numpy.random import Generator
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.training.corpus import steppers
 from runwatch.training.corpus.problem import Problem
 

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from runwatch._errors import unknown
+from runwatch.common.errors import unknown
 from runwatch.training.forecasters.base import Forecaster
 
 FORECASTERS = ("lstm", "transformer", "kbem", "lssvm", "ensemble")

@@ -9,7 +9,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.training.examples import LEVELS, Corpus, Examples
 from runwatch.training.loop import Setup
 

@@ -14,7 +14,7 @@ from pymoo.core.problem import Problem
 from pymoo.optimize import minimize
 from torch import Tensor, nn
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.encodings.summary import FEATURES, WINDOW_STRIDE
 from runwatch.training.examples import Corpus
 from runwatch.training.forecasters.base import (

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from runwatch._errors import RunFileError
-from runwatch._types import Array
+from runwatch.common.errors import RunFileError
+from runwatch.common.types import Array
 from runwatch.encodings.populations import log_gain, raw_features, select
 from runwatch.runs import Run
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.display.tasks import tracked
 from runwatch.training.config import Schedule
 from runwatch.training.loop import Setup

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from runwatch import Monitor, Report, Stop
-from runwatch._errors import ModelError, unknown
+from runwatch.common.errors import ModelError, unknown
 from runwatch.training.forecasters.base import Range
 from runwatch.training.tuners import quantum_swarm
 from runwatch.training.tuners.base import RandomSearch, Tuner

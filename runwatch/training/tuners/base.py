@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.random import Generator
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 
 
 class Tuner(ABC):

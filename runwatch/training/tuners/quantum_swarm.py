@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 from runwatch.training.tuners.base import Tuner
 
 _MUTATION = 0.1

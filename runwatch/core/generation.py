@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 
 
 class Generation(NamedTuple):

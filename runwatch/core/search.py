@@ -7,14 +7,14 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from runwatch._forecast import Forecast
-from runwatch._model import Model
-from runwatch._promise import OPEN_ENDED_MULTIPLE, may_stop, reach, rest_after
-from runwatch._types import Array, View
+from runwatch.common.promise import OPEN_ENDED_MULTIPLE, may_stop, reach, rest_after
+from runwatch.common.types import Array, View
 from runwatch.encodings.checkpoint import Column, view_of
 from runwatch.encodings.populations import raw_features, select
 from runwatch.encodings.summary import CONTEXT_SIZE, Summary
 from runwatch.encodings.trace import Trace
+from runwatch.model.forecast import Forecast
+from runwatch.model.graph import Model
 
 
 class Search:

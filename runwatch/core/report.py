@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from runwatch._forecast import Forecast
-from runwatch._json import plain
-from runwatch._options import PathLike
-from runwatch._promise import OPEN_ENDED_MULTIPLE
-from runwatch._search import Search
-from runwatch._signal import Action, Reason, Signal
-from runwatch._state import RunState
+from runwatch.common.json import plain
+from runwatch.common.promise import OPEN_ENDED_MULTIPLE
+from runwatch.common.types import PathLike
+from runwatch.core.search import Search
+from runwatch.core.signal import Action, Reason, Signal
+from runwatch.core.state import RunState
+from runwatch.model.forecast import Forecast
 from runwatch.policies._plan import Plan
 
 if TYPE_CHECKING:

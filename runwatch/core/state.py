@@ -6,13 +6,13 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from runwatch._errors import ModelError
-from runwatch._forecast import Forecast
-from runwatch._model import Model
-from runwatch._promise import highest_tie, tolerance_for
-from runwatch._search import Search
-from runwatch._signal import Action, Reason, Signal
-from runwatch._types import Settings
+from runwatch.common.errors import ModelError
+from runwatch.common.promise import highest_tie, tolerance_for
+from runwatch.common.types import Settings
+from runwatch.core.search import Search
+from runwatch.core.signal import Action, Reason, Signal
+from runwatch.model.forecast import Forecast
+from runwatch.model.graph import Model
 
 
 @dataclass(slots=True)

@@ -10,16 +10,16 @@ from numbers import Real
 from types import TracebackType
 from typing import Any, Protocol, Self, Unpack
 
-from runwatch._errors import ModelError
-from runwatch._forecast import Forecast
-from runwatch._generation import Generation, Ranked
-from runwatch._model import load_model
-from runwatch._options import OptionArguments, Options, picklable_or_none
-from runwatch._report import Ending, Report
-from runwatch._search import Search
-from runwatch._signal import CONTINUE, Action, Reason, Signal
-from runwatch._state import RunState
-from runwatch._types import Settings
+from runwatch.common.errors import ModelError
+from runwatch.common.types import Settings
+from runwatch.core.generation import Generation, Ranked
+from runwatch.core.report import Ending, Report
+from runwatch.core.search import Search
+from runwatch.core.signal import CONTINUE, Action, Reason, Signal
+from runwatch.core.state import RunState
+from runwatch.hosts.options import OptionArguments, Options, picklable_or_none
+from runwatch.model.forecast import Forecast
+from runwatch.model.graph import load_model
 from runwatch.policies._plan import ALL_ACTIONS, Plan, PolicyOption
 
 logger = logging.getLogger("runwatch")

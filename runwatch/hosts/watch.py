@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, TypeVar, Unpack
 
-from runwatch._errors import UnsupportedError
-from runwatch._hosted import Adapter, Watcher
-from runwatch._monitor import Monitor
-from runwatch._options import OptionArguments, Options
-from runwatch._report import Report
+from runwatch.common.errors import UnsupportedError
+from runwatch.core.monitor import Monitor
+from runwatch.core.report import Report
+from runwatch.hosts.hosted import Adapter, Watcher
+from runwatch.hosts.options import OptionArguments, Options
 from runwatch.policies._plan import PolicyOption
 
 T = TypeVar("T")

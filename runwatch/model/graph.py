@@ -8,10 +8,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from runwatch._errors import ModelError
-from runwatch._forecast import Forecast
-from runwatch._manifest import MANIFEST_NAME, Manifest, Stored
-from runwatch._types import Array
+from runwatch.common.errors import ModelError
+from runwatch.common.types import Array
+from runwatch.model.forecast import Forecast
+from runwatch.model.manifest import MANIFEST_NAME, Manifest, Stored
 
 M = TypeVar("M", bound=Stored)
 

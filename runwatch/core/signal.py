@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from runwatch._types import Array, Settings
+from runwatch.common.types import Array, Settings
 
 
 class Action(StrEnum):

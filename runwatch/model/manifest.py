@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from runwatch._errors import ModelError
-from runwatch._files import replacing
-from runwatch._types import View
+from runwatch.common.errors import ModelError
+from runwatch.common.files import replacing
+from runwatch.common.types import View
 
 FORMAT = 1
 MANIFEST_NAME = "manifest.json"

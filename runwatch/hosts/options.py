@@ -1,17 +1,15 @@
 """The options that `watch`, `callback` and `Monitor` share."""
 
-import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
-from runwatch._model import Model
-from runwatch._signal import Signal
+from runwatch.common.types import PathLike
+from runwatch.core.signal import Signal
+from runwatch.model.graph import Model
 from runwatch.policies._plan import PolicyOption
-
-PathLike: TypeAlias = str | os.PathLike
 
 
 class OptionArguments(TypedDict, total=False):

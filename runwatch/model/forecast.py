@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 
 
 @dataclass(frozen=True, eq=False)

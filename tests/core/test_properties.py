@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runwatch import Action, Monitor, Stop
-from runwatch._model import load_model
-from runwatch._success_history import SuccessHistory
 from runwatch.encodings.summary import Summary
+from runwatch.model.graph import load_model
+from runwatch.steering.success_history import SuccessHistory
 from runwatch.training.decisions import STANDARD_TOLERANCES
 from runwatch.training.episodes import EpisodeBuilder
 from runwatch.training.scoring import stop_outcomes

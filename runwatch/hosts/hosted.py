@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from runwatch._errors import RunwatchError, UnsupportedError
-from runwatch._generation import Generation
-from runwatch._model import load_model
-from runwatch._monitor import Monitor
-from runwatch._options import Options, picklable_or_none
-from runwatch._report import Report
-from runwatch._signal import CONTINUE, Action, Reason, Signal
-from runwatch._types import Settings
+from runwatch.common.errors import RunwatchError, UnsupportedError
+from runwatch.common.types import Settings
+from runwatch.core.generation import Generation
+from runwatch.core.monitor import Monitor
+from runwatch.core.report import Report
+from runwatch.core.signal import CONTINUE, Action, Reason, Signal
+from runwatch.hosts.options import Options, picklable_or_none
+from runwatch.model.graph import load_model
 from runwatch.policies._plan import ALL_ACTIONS, Plan
 
 

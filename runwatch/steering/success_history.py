@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runwatch._types import Array
+from runwatch.common.types import Array
 
 _ELITE_SHARE = 0.15
 _LEARNING_RATE = 0.2

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from runwatch import ModelError, Monitor, Reason
-from runwatch._manifest import Manifest
-from runwatch._model import shipped
+from runwatch.model.graph import shipped
+from runwatch.model.manifest import Manifest
 from tests.support import DATA, ROOT, generations, monitored
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import runwatch
 from runwatch import Limit, Monitor, Reason, Signal, Stop, UnsupportedError, watch
-from runwatch._model import Model
+from runwatch.model.graph import Model
 from tests.support import At, generations, monitored
 
 POPULATIONS = generations(400)

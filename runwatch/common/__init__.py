@@ -1,0 +1,1 @@
+"""What every layer may use: errors, aliases, the promise's terms and safe writing."""

@@ -1,0 +1,1 @@
+"""Where runwatch meets an optimizer."""
