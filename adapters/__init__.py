@@ -1,9 +1,8 @@
-"""One module for each host library, imported only when that library is watched.
+"""A driver for each host library, imported only when that library is watched.
 
-Each lists its adapters in `ADAPTERS`. The names here are what an adapter is built from.
+Each module lists its adapters in `ADAPTERS`, and imports nothing of runwatch but `runwatch.hosts`.
 """
 
-from runwatch.adapters._hook import Hook
-from runwatch.hosts.hosted import Adapter, HostMonitor, Watcher
+from runwatch.hosts import Adapter, Hook, Population, Space, Start
 
-__all__ = ["Adapter", "Hook", "HostMonitor", "Watcher"]
+__all__ = ["Adapter", "Hook", "Population", "Space", "Start"]

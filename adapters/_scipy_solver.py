@@ -1,59 +1,120 @@
-"""scipy's private solver class, the only place where a run's settings can be changed."""
+"""Read, evaluate, reseed, resize and configure scipy's solver."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.optimize import OptimizeResult
 
-from runwatch.adapters._hook import require
-from runwatch.common.types import Array, Settings
-from runwatch.steering.success_history import SuccessHistory
-
-_MUTATORS = ("_mutate", "_mutate_many")
+from runwatch.hosts import Array, HostedRun, Population, Settings, Space, Start, require
 
 
-def settings_of(arguments: dict[str, Any]) -> Settings:
-    if callable(arguments["strategy"]):
-        return {}
-    scale = arguments["mutation"]
-    return {
-        "control": "fixed",
-        "strategy": arguments["strategy"],
-        "F": tuple(sorted(scale)) if np.size(scale) > 1 else np.ravel(scale).item(),
-        "CR": arguments["recombination"],
-    }
+class SolverDriver:
+    """It stands between the solver and the objective, in the parent process whatever `workers`."""
 
+    def __init__(self, solver: Any, run: HostedRun) -> None:
+        require(solver, "_mapwrapper", "_wrapped_constraints", "_scale_parameters", "_result")
+        self.solver, self.run = solver, run
+        self.calls = 0
+        """scipy's `nfev`, which counts a vectorized batch once."""
+        self.is_polishing = False
+        self._objective, self._map = solver.func, solver._mapwrapper._mapfunc
+        self._polished = solver.original_func
+        solver.func, solver._mapwrapper._mapfunc = self._one, self._many
+        solver.original_func = self._for_own_polish
 
-class TunableSolver:
-    """Gives the same run as `differential_evolution` until it is retuned."""
+    @property
+    def positions(self) -> Array:
+        return self.solver._scale_parameters(self.solver.population)
 
-    def __init__(self, arguments: dict[str, Any], rng: Any) -> None:
-        from scipy.optimize import _differentialevolution as private
+    def read(self) -> Population:
+        solver = self.solver
+        if solver._wrapped_constraints and not solver.feasible.any():
+            violation = solver.constraint_violation
+            return Population(solver.population_energies, self.positions, violation)
+        return Population(solver.population_energies, self.positions)
 
-        require(private, "DifferentialEvolutionSolver")
-        self._solver = private.DifferentialEvolutionSolver(**arguments, rng=rng)
-        self._control, self._trials = SuccessHistory(), np.empty(0)
+    def space(self) -> Space:
+        solver = self.solver
+        constraints = self._constraints if solver._wrapped_constraints else None
+        return Space(*solver.limits, whole=solver.integrality, constraints=constraints)
 
-    def solve(self) -> OptimizeResult:
-        with self._solver as solver:
-            require(solver, "scale", "dither", "cross_over_probability", "strategy", *_MUTATORS)
-            return solver.solve()
+    def settings(self) -> Settings:
+        solver = self.solver
+        if callable(solver.strategy):
+            return {}
+        scale = tuple(solver.dither) if solver.dither else np.ravel(solver.scale).item()
+        return {"strategy": solver.strategy, "F": scale, "CR": solver.cross_over_probability}
 
-    def retune(self, settings: Settings) -> None:
-        solver, scale = self._solver, settings["F"]
-        solver.scale, solver.dither = (
-            (scale, None) if np.isscalar(scale) else (scale[0], list(scale))
-        )
-        solver.cross_over_probability, solver.strategy = settings["CR"], settings["strategy"]
-        for name in _MUTATORS:
-            vars(solver).pop(name, None)
-            if settings["control"] == "adaptive":
-                setattr(solver, name, self._adaptive_trials)
+    def configure(self, settings: Settings) -> None:
+        solver, new = self.solver, {**self.settings(), **settings}
+        scale, solver.cross_over_probability, solver.strategy = new["F"], new["CR"], new["strategy"]
+        solver.scale, solver.dither = (scale, None) if np.isscalar(scale) else (None, list(scale))
 
-    def _adaptive_trials(self, members: Any) -> Array:
-        """scipy asks for all members at once, or for one after another from 0."""
-        solver = self._solver
-        if np.ndim(members) or members == 0:
-            state = solver.population, solver.population_energies
-            self._trials = self._control.propose(*state, 0, 1, solver.random_number_generator)
-        return self._trials[members]
+    def reseed(self, start: Start) -> int:
+        self.place(start.points)
+        return start.size
+
+    def place(self, points: Any) -> None:
+        """Members that the solver has yet to evaluate."""
+        solver, size = self.solver, len(points)
+        solver.init_population_array(points)
+        solver._random_population_index = np.arange(size)
+        solver.feasible, solver.constraint_violation = np.ones(size, bool), np.zeros((size, 1))
+
+    def load(self, population: Population) -> None:
+        solver = self.solver
+        self.place(population.positions)
+        solver.population_energies = np.array(population.values)
+        if solver._wrapped_constraints:
+            found = solver._calculate_population_feasibilities(solver.population)
+            solver.feasible, solver.constraint_violation = found
+        solver._promote_lowest_energy()
+
+    def lead_with_best(self) -> None:
+        """Make the best point of the whole run the solver's first member."""
+        solver, ledger = self.solver, self.run.ledger
+        if ledger.best_x is not None:
+            solver.population[0] = solver._unscale_parameters(ledger.best_x)
+            solver.population_energies[0] = ledger.lowest
+
+    def evaluate(self, points: Array) -> tuple[Array, None]:
+        return self._many(None, points), None
+
+    def _one(self, x: Array, objective: Any = None) -> float:
+        self.run.reserve()
+        value = (objective or self._objective)(x)
+        self.calls += 1
+        return self.run.count(value, x, self._violation(x))
+
+    def _many(self, _: object, points: Iterable[Array]) -> Any:
+        points = np.asarray(points)
+        if self._map is map:
+            return list(map(self._one, points))
+        self.run.reserve(len(points))
+        values = self._map(self._objective, points)
+        self.calls += 1 if self.solver.vectorized else len(points)
+        values = np.ravel(values if self.solver.vectorized else list(values))
+        if len(values) != len(points) or not len(points):
+            return values  # scipy has its own message for a wrong shape.
+        violation = self._violation(points[0]) if len(points) == 1 else 0
+        return self.run.count_all(values, points, [violation] if violation else None)
+
+    def _for_own_polish(self, x: Array, *args: Any) -> float:
+        """scipy hands a polish of the user's the bare objective."""
+        return self._one(x, lambda point: self._polished(point, *args))
+
+    def _violation(self, x: Array) -> float:
+        """The search evaluates only feasible points, but the polish others too."""
+        solver = self.solver
+        if not (self.is_polishing and solver._wrapped_constraints):
+            return 0.0
+        outside = np.maximum(np.maximum(solver.limits.min(0) - x, x - solver.limits.max(0)), 0)
+        return float(solver._constraint_violation_fn(x).sum() + outside.sum())
+
+    def _constraints(self, points: Array) -> Array:
+        sides = []
+        for constraint in self.solver._wrapped_constraints:
+            found = constraint(points.T).T if self.solver.vectorized else [*map(constraint, points)]
+            found, (low, high) = np.reshape(found, (len(points), -1)), constraint.bounds
+            sides += [(low - found)[:, low > -np.inf], (found - high)[:, high < np.inf]]
+        return np.hstack(sides)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.common import ALL_HOSTS, Case, cached, cases, resampled_weights, with_interval
-from runwatch import Action, RunState, Signal, Stop, watch
+from runwatch import Action, RunState, Signal, watch
 from runwatch.training.corpus.hosts import Job
 from runwatch.training.corpus.problem import Problem
 
@@ -52,11 +52,14 @@ class Library(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _UntilDead(Stop):
+class _UntilDead:
     """Notes each generation, and ends a run that has collapsed or has outlasted `patience`."""
 
     patience: int = 10**9
     rows: list = field(default_factory=list, compare=False)
+
+    actions = frozenset({Action.STOP})
+    owns_convergence = True
 
     def decide(self, run: RunState) -> Signal | None:
         values, rows = np.sort(run.search.latest[0]), self.rows

@@ -1,23 +1,20 @@
-"""Stop, restart or retune an optimizer from a forecast of the gain still to come."""
+"""Stop, restart, retune or refine an optimizer from a forecast of the gain still to come."""
 
 import os as _os
-from pathlib import Path as _Path
 
 # onnxruntime reads this as it loads, which the user's own code may make it do before we do.
 _os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-# In a checkout, adapters/ and trained/ lie beside this folder; an install has them inside it.
-if not (_Path(__file__).parent / "adapters").is_dir():
-    __path__.append(str(_Path(__file__).parent.parent))
-
+from runwatch import _imports  # noqa: F401
 from runwatch.common.errors import ModelError, RunFileError, RunwatchError, UnsupportedError
-from runwatch.core.monitor import Monitor
-from runwatch.core.report import Report
+from runwatch.core.plan import Policy
 from runwatch.core.signal import Action, Reason, Signal
 from runwatch.core.state import RunState
+from runwatch.display.report import Report
+from runwatch.hosts.monitor import Monitor
 from runwatch.hosts.watch import callback, report, watch
 from runwatch.model.forecast import Forecast
-from runwatch.policies import Limit, Observe, Policy, Restart, Retune, Stop
+from runwatch.policies import Limit, Observe, Refine, Restart, Retune, Stop
 
 __all__ = [
     "Action",
@@ -28,6 +25,7 @@ __all__ = [
     "Observe",
     "Policy",
     "Reason",
+    "Refine",
     "Report",
     "Restart",
     "Retune",

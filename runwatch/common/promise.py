@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+USUAL_RISK = 0.05
 OPEN_ENDED_MULTIPLE = 3
 """Without a budget, the promise covers a run this many times as long as it is now."""
 

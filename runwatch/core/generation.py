@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
 
 
+@saved
 class Generation(NamedTuple):
     """A population as its optimizer showed it, in the objective's own sign."""
 
@@ -64,6 +66,14 @@ class Ranked(NamedTuple):
     """The leader's minimised value."""
     violation: float
     failures: int
+
+
+def as_number(value: Any) -> float:
+    """What an objective returned, which may be any kind of number or an array of one."""
+    try:
+        return float(value if isinstance(value, float) else np.asarray(value).item())
+    except (TypeError, ValueError):
+        raise TypeError(f"The objective must return one number, got {value!r}.") from None
 
 
 def _floats(name: str, data: Any) -> Array:

@@ -1,34 +1,25 @@
 """What happened in a run, and why."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Self
 
 from runwatch.common.json import plain
-from runwatch.common.promise import OPEN_ENDED_MULTIPLE
-from runwatch.common.types import PathLike
+from runwatch.core.engine import Engine
+from runwatch.core.refinement import Refinement
 from runwatch.core.search import Search
 from runwatch.core.signal import Action, Reason, Signal
 from runwatch.core.state import RunState
 from runwatch.model.forecast import Forecast
-from runwatch.policies._plan import Plan
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SOME_GENERATIONS = 50
 _UNFINISHED = (Reason.BUDGET, Reason.HOST, Reason.LIMIT, Reason.INTERRUPTED, Reason.POLICY)
 
 
-class Ending(NamedTuple):
-    reason: Reason = Reason.RUNNING
-    message: str = "runwatch has seen no end of the run"
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
-    """Values are in the objective's own sign and unit. `print(report)` gives a summary."""
+class ReportData:
+    """Values are in the objective's own sign and unit."""
 
     best_value: float | None
     best_x: Any
@@ -52,13 +43,17 @@ class Report:
     policies: tuple[str, ...]
     notes: tuple[str, ...]
     searches: tuple[Search, ...] = field(metadata={"internal": True})
+    refinements: tuple[Refinement, ...] = field(default=(), metadata={"internal": True})
+    records: tuple[tuple[int, float], ...] = field(default=(), metadata={"internal": True})
+    """The evaluations and the minimised best value of the whole run, at its improvements."""
 
     @classmethod
-    def of(
-        cls, run: RunState, plan: Plan, ending: Ending, host: str, faults: list[str]
-    ) -> "Report":
-        stop = plan.stop
-        tolerance = run.tolerance(stop.atol, stop.rtol) if stop else run.tolerance()
+    def of(cls, engine: Engine) -> Self:
+        """The run so far."""
+        engine.sync()
+        run, plan, ending = engine.run, engine.plan, engine.ending
+        tolerance = run.tolerance()
+        from_policies = (note for notes in plan.declared("notes") for note in notes(run))
         return cls(
             best_value=run.best_value,
             best_x=run.best_x,
@@ -74,10 +69,12 @@ class Report:
             agreeing_searches=run.agreeing_searches(tolerance or 0.0),
             budget=run.budget,
             maximize=run.maximize,
-            host=host,
+            host=engine.host,
             policies=plan.names,
-            notes=(*_notes(run, plan), *faults),
+            notes=(*_notes(run), *from_policies, *engine.faults.values()),
             searches=(*run.searches[:-1], run.search.snapshot()),
+            refinements=tuple(map(replace, run.refinements)),
+            records=tuple(engine.ledger.records),
         )
 
     @property
@@ -137,33 +134,8 @@ class Report:
         names = [*public, "restarts", "still_improving", "would_stop", "saved", "lost", "premature"]
         return plain({name: getattr(self, name) for name in names})
 
-    def plot(self) -> "Figure":
-        """Draw the best value, the forecasts against what came true, diversity and signals."""
-        from runwatch.display.plot import plot_in_pyplot
 
-        return plot_in_pyplot(self)
-
-    def to_html(self, path: PathLike) -> None:
-        """Write the summary and the plot as one self-contained page."""
-        from runwatch.display.page import write_page
-
-        write_page(path, "runwatch report", [(self.host, self)])
-
-    def _repr_html_(self) -> str:
-        from runwatch.display.page import fragment
-
-        return fragment(self)
-
-    def __str__(self) -> str:
-        from runwatch.display.text import summary
-
-        return "\n".join(summary(self))
-
-    def __repr__(self) -> str:
-        return f"<Report: {self.reason}, best {self.best_value}, {self.evaluations:,} evaluations>"
-
-
-def _notes(run: RunState, plan: Plan) -> Iterator[str]:
+def _notes(run: RunState) -> Iterator[str]:
     if run.best_value is None:
         yield "No finite value was seen."
     elif run.violation:
@@ -172,10 +144,3 @@ def _notes(run: RunState, plan: Plan) -> Iterator[str]:
         yield "Every value was the same, so the search had nothing to follow."
     if run.non_finite:
         yield f"{run.non_finite:,} values were NaN or infinite."
-    if plan.stop and (obstacle := plan.stop.obstacle(run)):
-        yield obstacle
-    elif plan.stop and run.budget is None:
-        yield (
-            f"With no budget, the promise covers a run {OPEN_ENDED_MULTIPLE} times as long "
-            "as the evaluations spent."
-        )

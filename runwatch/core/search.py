@@ -7,6 +7,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.promise import OPEN_ENDED_MULTIPLE, may_stop, reach, rest_after
 from runwatch.common.types import Array, View
 from runwatch.encodings.checkpoint import Column, view_of
@@ -17,6 +18,7 @@ from runwatch.model.forecast import Forecast
 from runwatch.model.graph import Model
 
 
+@saved
 class Search:
     """Values here are minimised: objective values, or violations while nothing is feasible."""
 
@@ -24,6 +26,8 @@ class Search:
         self.model, self.started_at, self.feasible = model, started_at, feasible
         self.trace = Trace()
         self.updates = 0
+        self.checkpoints_at: tuple[int, ...] = ()
+        """The evaluations of the whole run at each checkpoint, refinements included."""
         self.best_position: Array | None = None
         self.radius, self.is_narrowed = 1.0, False
         self.lineage = started_at

@@ -1,21 +1,26 @@
 """What a policy asks for, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array, Settings
 
 
+@saved
 class Action(StrEnum):
     CONTINUE = "continue"
     STOP = "stop"
     RESTART = "restart"
     RETUNE = "retune"
+    REFINE = "refine"
 
 
+@saved
 class Reason(StrEnum):
     """Why a run ended."""
 
@@ -35,6 +40,13 @@ class Reason(StrEnum):
     """An exception, such as Ctrl-C."""
 
 
+@saved
+class Ending(NamedTuple):
+    reason: Reason = Reason.RUNNING
+    message: str = "runwatch has seen no end of the run"
+
+
+@saved
 @dataclass(frozen=True)
 class Signal:
     """A decision with its evidence. Values are in the objective's own sign and unit."""
@@ -42,25 +54,33 @@ class Signal:
     action: Action
     message: str = ""
     reason: Reason | None = None
-    """For a stop, the reason that the report will give. `STUCK` for a restart that narrows."""
+    """For a stop, the reason that the report will give."""
     tolerance: float | None = None
     probability: float | None = None
     """The forecast chance that this search gains enough to matter."""
     settings: Settings | None = None
-    """For a retune, the new values."""
+    """For a retune, the new values; for a restart, those to begin with."""
     previous: Settings | None = None
     """For a retune, the values that they replace."""
     population: int | None = None
-    """For a restart, the advised population size."""
+    """For a restart or a retune, the population size. A report has the size that was applied."""
     taken: bool = True
     """False in a report for advice that was not followed, and for an observed stop."""
     generation: int = 0
     evaluations: int = 0
     best_value: float | None = None
     centre: tuple[float, ...] | None = None
-    """For a restart near a point, that point. `start` moves a new population there."""
+    """Where a refinement begins, or a restart near a point. `start` moves a population there."""
     radius: float = 1.0
     """How widely such a restart begins, as a share of how widely the first search began."""
+    narrows: bool = False
+    """Whether such a restart carries on the search before it, in a smaller region."""
+    method: str | None = None
+    """For a refinement, its kind. Without a `centre`, the open one of that kind goes on."""
+    allowance: int | None = None
+    """The evaluations after which the refinement is paused."""
+    points: Array | None = field(default=None, compare=False, repr=False)
+    """For a refinement in a loop of your own, the rows to evaluate for `Monitor.refined`."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "action", Action(self.action))

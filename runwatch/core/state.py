@@ -6,38 +6,60 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.errors import ModelError
 from runwatch.common.promise import highest_tie, tolerance_for
 from runwatch.common.types import Settings
+from runwatch.core.ledger import Ledger
+from runwatch.core.refinement import Refinement
 from runwatch.core.search import Search
-from runwatch.core.signal import Action, Reason, Signal
+from runwatch.core.signal import Action, Signal
+from runwatch.core.space import Space
 from runwatch.model.forecast import Forecast
 from runwatch.model.graph import Model
 
 
-@dataclass(slots=True)
+@saved
+@dataclass(frozen=True)
+class Terms:
+    """The tolerance and the risk of the promise. None leaves one open."""
+
+    atol: float | None = None
+    rtol: float | None = None
+    risk: float | None = None
+
+    def filled_from(self, other: "Terms") -> "Terms":
+        """`atol` and `rtol` make one tolerance, so they come from the same side."""
+        source = other if self.atol is None and self.rtol is None else self
+        return Terms(source.atol, source.rtol, self.risk or other.risk)
+
+
+def _from_ledger(name: str, meaning: str) -> Any:
+    return property(lambda run: getattr(run.ledger, name), doc=meaning)
+
+
+@saved
+@dataclass(eq=False)
 class RunState:
-    """Policies read this and never change it."""
+    """The view of a run that a policy's `decide` gets. Policies read it and never change it."""
 
     model: Model
-    budget: int | None
-    maximize: bool
+    ledger: Ledger
+    terms: Terms
+    """The tolerance and the risk in force, which are the defaults of every policy."""
     actions: frozenset[Action]
-    """The actions that the policy may take and the host can carry out."""
+    """The actions that the policies may take and the host can carry out."""
+    owns_convergence: bool
+    """Whether a policy decides when a search has converged, in place of the host's rule."""
     searches: list[Search]
     """One for the start and one for each restart."""
-    evaluations: int = 0
     generations: int = 0
     generation_cost: int = 0
     """Evaluations spent on the latest generation."""
-    seconds: float = 0.0
-    non_finite: int = 0
-    lowest: float = math.inf
-    """The best value as minimised: negated when maximising."""
-    violation: float = math.inf
-    """Of the best point: 0 once anything is feasible."""
-    best_x: Any = None
     settings: Settings = field(default_factory=dict)
+    """The optimizer's current parameters, where it shows them."""
+    space: Space | None = None
+    """What a valid point is, where the host says so."""
     restarts_itself: bool = False
     """Whether the host begins a fresh search whenever one has converged."""
     can_restart_near: bool | None = None
@@ -45,8 +67,24 @@ class RunState:
     at_checkpoint: bool = False
     """The model takes in generations 4% of the search's age apart; this is one of them."""
     signals: list[Signal] = field(default_factory=list)
+    refinements: list[Refinement] = field(default_factory=list)
+    """The local searches beside the population."""
+    refined: float = math.inf
+    """The lowest value that any of them found."""
     _finished: list[Search] = field(default_factory=list)
     """The earlier searches, best first: a long run has thousands."""
+
+    evaluations = _from_ledger("evaluations", "All that were made, by the host or by runwatch.")
+    budget = _from_ledger("budget", "The least of the host's and the user's; None for neither.")
+    remaining = _from_ledger("remaining", "What is left of the budget; None without one.")
+    seconds = _from_ledger("seconds", "Since the run began.")
+    maximize = _from_ledger("maximize", "Whether higher values are better.")
+    best_value = _from_ledger("best_value", "In the objective's sign; None until one is finite.")
+    best_x = _from_ledger("best_x", "The best point.")
+    lowest = _from_ledger("lowest", "The best value as minimised: negated when maximising.")
+    violation = _from_ledger("violation", "Of the best point: 0 once anything is feasible.")
+    non_finite = _from_ledger("non_finite", "How many values were NaN or infinite.")
+    workers = _from_ledger("workers", "How many points are evaluated side by side.")
 
     @property
     def search(self) -> Search:
@@ -54,50 +92,49 @@ class RunState:
 
     @property
     def leader(self) -> Search:
-        """The search that found the best value."""
+        """The search that found the best value of all searches."""
         return min([*self._finished[:1], self.search], key=_rank)
 
     @property
-    def best_value(self) -> float | None:
-        """In the objective's own sign; None until there is a finite value."""
-        return self.in_user_sign(self.lowest) if self.lowest < math.inf else None
-
-    @property
-    def remaining(self) -> int | None:
-        return None if self.budget is None else max(self.budget - self.evaluations, 0)
+    def record(self) -> float:
+        """The lowest value of all searches and refinements."""
+        return min(self.leader.trace.best, self.refined)
 
     @property
     def is_spent(self) -> bool:
         """Whether the budget has no room for another generation."""
-        return (
-            self.budget is not None and self.evaluations + (self.generation_cost or 1) > self.budget
-        )
+        return not self.can_afford(self.generation_cost or 1)
 
     @property
     def deficit(self) -> float:
-        """How far the current search lies behind the best of the earlier ones."""
-        if len(self.searches) == 1:
-            return 0.0
-        return self.search.trace.best - self.leader.trace.best
+        """How far the current search lies behind the earlier ones and the refinements."""
+        best = self.search.trace.best
+        return best - record if (record := self.record) < best else 0.0
 
     def can_afford(self, evaluations: float) -> bool:
-        return self.remaining is None or self.remaining >= evaluations
+        remaining = self.ledger.remaining
+        return remaining is None or remaining >= evaluations
 
     def in_user_sign(self, minimised: Any) -> Any:
-        return -minimised if self.maximize else minimised
+        return self.ledger.signed(minimised)
 
     def tolerance(self, atol: float | None = None, rtol: float | None = None) -> float | None:
-        """None while no value, or for the default tolerance no spread, has been seen."""
+        """The gain that is too small to matter; with no arguments, by the terms in force.
+
+        None while no value, or for the default tolerance no spread, has been seen.
+        """
+        if atol is None and rtol is None:
+            atol, rtol = self.terms.atol, self.terms.rtol
         spreads = (search.trace.first_spread for search in self.searches if search.feasible)
-        first_spread = next(filter(None, spreads), 0.0)
-        if self.lowest == math.inf or (not first_spread and atol is None and rtol is None):
+        first_spread, lowest = next(filter(None, spreads), 0.0), self.ledger.lowest
+        if lowest == math.inf or (not first_spread and atol is None and rtol is None):
             return None
-        return float(tolerance_for(self.lowest, first_spread, atol, rtol))
+        return float(tolerance_for(lowest, first_spread, atol, rtol))
 
     def agreeing_searches(self, tolerance: float) -> int:
-        """How many independent searches came within `tolerance` of the best of them."""
+        """How many independent searches came within `tolerance` of the best value."""
         ranked = heapq.merge(self._finished, [self.search], key=_rank)
-        lineages, close = set(), math.inf
+        lineages, close = set(), highest_tie(self.refined, tolerance)
         for search in (s for s in ranked if s.feasible and not s.is_flat):
             if search.trace.best > close:
                 break
@@ -109,8 +146,8 @@ class RunState:
         """Add the search that follows a restart."""
         search = Search(self.model, self.evaluations)
         if signal.centre is not None:
-            search.radius, search.is_narrowed = signal.radius, signal.reason is Reason.STUCK
-            search.lineage = (self.search if search.is_narrowed else self.leader).lineage
+            search.radius, search.is_narrowed = signal.radius, signal.narrows
+            search.lineage = (self.search if signal.narrows else self.leader).lineage
         bisect.insort(self._finished, self.search, key=_rank)
         self.searches.append(search)
 

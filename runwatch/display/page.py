@@ -9,7 +9,7 @@ from pathlib import Path
 
 from runwatch.common.files import replacing
 from runwatch.common.types import PathLike
-from runwatch.core.report import Report
+from runwatch.core.report import ReportData
 from runwatch.display.text import summary
 
 MOST_PLOTS = 50
@@ -22,7 +22,7 @@ h2 { border-top: 1px solid #d9dee3; margin-top: 2rem; padding-top: 1rem; font-si
 """
 
 
-def fragment(report: Report, with_plot: bool = True) -> str:
+def fragment(report: ReportData, with_plot: bool = True) -> str:
     headline, *rest = map(escape, summary(report))
     parts = [f"<p><strong>{headline}</strong><br>{'<br>'.join(rest)}</p>"]
     if with_plot and find_spec("matplotlib"):
@@ -34,7 +34,7 @@ def fragment(report: Report, with_plot: bool = True) -> str:
 
 
 def write_page(
-    path: PathLike, title: str, reports: Sequence[tuple[str, Report]], lead: str = ""
+    path: PathLike, title: str, reports: Sequence[tuple[str, ReportData]], lead: str = ""
 ) -> None:
     sections = (
         f"<h2>{escape(name)}</h2>\n{fragment(report, number < MOST_PLOTS)}"
@@ -54,7 +54,7 @@ def write_page(
         scratch.write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
 
 
-def _picture(report: Report) -> str:
+def _picture(report: ReportData) -> str:
     from runwatch.display.plot import draw
 
     image = io.BytesIO()

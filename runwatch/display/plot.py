@@ -6,7 +6,7 @@ import numpy as np
 
 from runwatch.common.errors import needs_extra
 from runwatch.common.types import Array
-from runwatch.core.report import Report
+from runwatch.core.report import ReportData
 from runwatch.core.search import Search
 from runwatch.core.signal import Action
 from runwatch.encodings.checkpoint import Column
@@ -17,16 +17,21 @@ with needs_extra("plot"):
 
 _LAYOUT: dict[str, Any] = {"figsize": (8, 6.5), "layout": "constrained"}
 _INK, _FORECAST, _MUTED = "#1f2933", "#2b7bba", "#7b8794"
-_SIGNAL_COLOURS = {Action.STOP: "#c0392b", Action.RESTART: "#2e8b57", Action.RETUNE: "#d68910"}
+_SIGNAL_COLOURS = {
+    Action.STOP: "#c0392b",
+    Action.RESTART: "#2e8b57",
+    Action.RETUNE: "#d68910",
+    Action.REFINE: "#8e6bbf",
+}
 
 
-def plot_in_pyplot(report: Report) -> Figure:
+def plot_in_pyplot(report: ReportData) -> Figure:
     from matplotlib import pyplot
 
     return draw(report, pyplot.figure(**_LAYOUT))
 
 
-def draw(report: Report, figure: Figure | None = None) -> Figure:
+def draw(report: ReportData, figure: Figure | None = None) -> Figure:
     figure = figure or Figure(**_LAYOUT)
     best, gain, spread = figure.subplots(3, sharex=True, height_ratios=[3, 4, 2])
     searches = [search for search in report.searches if search.feasible and len(search.trace)]
@@ -64,7 +69,7 @@ def _evaluations(search: Search, rows: Array) -> Array:
     return search.started_at + rows[:, Column.EVALUATIONS]
 
 
-def _draw_best(axes: Any, report: Report, searches: list[Search]) -> None:
+def _draw_best(axes: Any, report: ReportData, searches: list[Search]) -> None:
     axes.set_ylabel("best value")
     sign, curves = -1 if report.maximize else 1, []
     for search in searches:
@@ -100,7 +105,7 @@ def _draw_forecasts(axes: Any, search: Search) -> None:
     axes.plot(spent, rows[:, Column.BEST] - search.trace.best, color=_INK, label="what came true")
 
 
-def _scale_gains(axes: Any, report: Report, searches: list[Search]) -> None:
+def _scale_gains(axes: Any, report: ReportData, searches: list[Search]) -> None:
     axes.set_ylabel("gain still to come")
     largest = max((s.trace.rows[0, Column.BEST] - s.trace.best for s in searches), default=0) or 1.0
     floor = max(report.tolerance or 0, largest * 1e-20) / 10

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from runwatch.core.report import Report
+from runwatch.core.report import ReportData
 from runwatch.core.signal import Action, Reason
 
 _HEADLINES = {
@@ -24,11 +24,11 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
-def summary(report: Report) -> Iterator[str]:
+def summary(report: ReportData) -> Iterator[str]:
     return map(printable, _lines(report))
 
 
-def _lines(report: Report) -> Iterator[str]:
+def _lines(report: ReportData) -> Iterator[str]:
     improving = " while still improving" if report.still_improving else ""
     yield f"{_HEADLINES[report.reason]}{improving}: {report.message or 'no reason given'}."
     best = "No best value" if report.best_value is None else f"Best value {report.best_value:.10g}"
@@ -55,7 +55,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _outlook(report: Report) -> str:
+def _outlook(report: ReportData) -> str:
     """A polish or an earlier search may have got further than the search that is forecast."""
     own = report.searches[-1].trace.best * (-1 if report.maximize else 1)
     start = "" if own == report.best_value else f" from the search's own best, {own:.10g}"
@@ -63,7 +63,7 @@ def _outlook(report: Report) -> str:
     return f"{more} would probably gain {report.outlook}{start}."
 
 
-def _restarts(report: Report) -> str:
+def _restarts(report: ReportData) -> str:
     counted, fresh = _counted(report.restarts, "restart"), len({s.lineage for s in report.searches})
     if fresh == 1:
         return f"{counted} near a good point; no independent search has checked the best value."
@@ -73,7 +73,7 @@ def _restarts(report: Report) -> str:
     return f"{counted}: {report.agreeing_searches} of the {searches} agreed on the best value."
 
 
-def _what_stop_would_have_done(report: Report) -> str:
+def _what_stop_would_have_done(report: ReportData) -> str:
     if report.would_stop is None:
         return "runwatch would not have stopped this run."
     verdict = "more than" if report.premature else "within"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array, View
 
 _LARGEST = 1e300  # Differences between values this large still fit a float.
@@ -49,6 +50,7 @@ def view_of(row: Array) -> View:
     return "values" if row.item(Column.SIZE) > 1 else "best"
 
 
+@saved
 class Moment(NamedTuple):
     """A generation that has yet to be described. The fields up to `longest_stall` are columns."""
 
@@ -63,6 +65,7 @@ class Moment(NamedTuple):
     best_only: bool
 
 
+@saved
 class Precedent(NamedTuple):
     """What a checkpoint takes over from those before it."""
 

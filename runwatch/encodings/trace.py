@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
 from runwatch.encodings.checkpoint import Column, Moment, Precedent, describe
 
@@ -19,6 +20,7 @@ POOL_SIZE = 10
 _MOST_WAITING_NUMBERS = 50_000
 
 
+@saved
 class Trace:
     """The checkpoints of one uninterrupted search.
 

@@ -1,1 +1,34 @@
-"""Where runwatch meets an optimizer."""
+"""Where runwatch meets an optimizer. The names here are all that an adapter is built from."""
+
+from runwatch.common.checkpoint import saved
+from runwatch.common.errors import UnsupportedError
+from runwatch.common.types import Array, Settings
+from runwatch.core.signal import Action, Reason
+from runwatch.core.space import Space
+from runwatch.hosts.adapter import Adapter
+from runwatch.hosts.hooks import Hook, Negated, WatchedFunction, require, temporarily
+from runwatch.hosts.hosted import HostedRun, OutOfEvaluations
+from runwatch.hosts.watcher import Watcher
+from runwatch.steering.driver import Driver, Population, Start
+
+__all__ = [
+    "Action",
+    "Adapter",
+    "Array",
+    "Driver",
+    "Hook",
+    "HostedRun",
+    "Negated",
+    "OutOfEvaluations",
+    "Population",
+    "Reason",
+    "Settings",
+    "Space",
+    "Start",
+    "UnsupportedError",
+    "WatchedFunction",
+    "Watcher",
+    "require",
+    "saved",
+    "temporarily",
+]

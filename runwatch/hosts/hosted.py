@@ -1,186 +1,206 @@
-"""What adapters work with: the declaration of a host, and a monitor for a run inside one."""
+"""One run inside a host: all that a driver says to runwatch."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from runwatch.common.errors import RunwatchError, UnsupportedError
-from runwatch.common.types import Settings
-from runwatch.core.generation import Generation
-from runwatch.core.monitor import Monitor
-from runwatch.core.report import Report
-from runwatch.core.signal import CONTINUE, Action, Reason, Signal
-from runwatch.hosts.options import Options, picklable_or_none
-from runwatch.model.graph import load_model
-from runwatch.policies._plan import ALL_ACTIONS, Plan
+from runwatch.common.checkpoint import saved
+from runwatch.common.errors import RunwatchError
+from runwatch.common.types import Array
+from runwatch.core.generation import Generation, as_number
+from runwatch.core.plan import UNDECLARED_ACTIONS, Plan
+from runwatch.core.signal import CONTINUE, Action, Signal
+from runwatch.hosts.live import LiveRun
+from runwatch.hosts.options import Options
+from runwatch.steering.executor import SMALLEST_SIZE, Executor
+from runwatch.steering.job import Errand
+
+_OVERRULED_FOR = 10
+"""With no budget, the host's rule gives way until the run is this many times as long in vain."""
+_WAIT_FOR_ANSWERS = 10
+"""After this many generations of the host, points that were handed out count as lost."""
 
 
-@dataclass(frozen=True)
-class Adapter:
-    """How to watch one kind of optimizer, and what is possible with it."""
-
-    name: str
-    accepts: Callable[[Any], bool]
-    attach: Callable[[Any, "Watcher"], Any]
-    """Returns the watched optimizer, whose `runwatch` attribute must lead to the watcher."""
-    restart: bool = False
-    retune: tuple[str, ...] = ()
-    """The settings that can change during a run."""
-    constraints: bool = False
-    maximize: bool = True
-    near: bool = False
-    """Whether its restarts begin where `Signal.start` says."""
-
-    @property
-    def actions(self) -> frozenset[Action]:
-        possible = {Action.STOP: True, Action.RESTART: self.restart, Action.RETUNE: self.retune}
-        return frozenset(action for action in ALL_ACTIONS if possible[action])
+class OutOfEvaluations(Exception):
+    """Leaves a host that would exceed the budget in the middle of a generation."""
 
 
-class Watcher:
-    """The options of one `watch` call, checked at once. It starts a monitor for every run."""
+@saved
+class HostedRun(LiveRun):
+    """A driver counts each evaluation, calls `step` after each generation, and wraps the run in
+    `with run:`, which notes an exception as its end.
+    """
 
-    def __init__(self, adapter: Adapter, options: Options) -> None:
-        if options.maximize and not adapter.maximize:
-            raise UnsupportedError(f"{adapter.name} only minimises: negate the objective instead.")
-        self.host, self._near = adapter.name, adapter.near
-        self.plan = Plan.resolve(options.policy, adapter.actions, adapter.name)
-        self.options = replace(options, model=load_model(options.model))
-        self.sign = -1 if options.maximize else 1
-        """What to multiply the user's values by for a host that only minimises."""
-        self.latest: HostMonitor | None = None
-        if options.record is not None:
-            from runwatch.runs._file import prepare
-
-            self.options = replace(self.options, record=prepare(options.record))
-
-    def start(self, budget: float | None = None, maximize: bool | None = None) -> "HostMonitor":
-        """Begin a run. `budget` and `maximize` are the host's own, where it has them."""
-        options = self.options
-        if maximize is not None:
-            if options.maximize not in (None, maximize):
-                raise ValueError(
-                    f"maximize={options.maximize} contradicts {self.host}'s direction."
-                )
-            options = replace(options, maximize=maximize)
-        self.latest = monitor = HostMonitor(self.host, options, self.plan)
-        monitor.run.can_restart_near = self._near
-        monitor.expect(budget)
-        return monitor
-
-    def report(self) -> Report:
-        if self.latest is None:
-            raise RunwatchError(f"{self.host} is watched, but has not run yet.")
-        return self.latest.report()
-
-    def __deepcopy__(self, memo: dict) -> "Watcher":
-        # Hosts copy optimizers before they run them, and the original should get the report.
-        return self
-
-    def __getstate__(self) -> dict[str, Any]:
-        options = replace(self.options, on_signal=picklable_or_none(self.options.on_signal))
-        return self.__dict__ | {"options": options}
-
-
-class HostMonitor(Monitor):
-    """Adapters pass values in the user's sign, and wrap the run in `with monitor:`."""
-
-    def __init__(self, host: str, options: Options, plan: Plan) -> None:
-        self.host = host
-        self._begin(options, plan)
-        self._shown_at = 0
+    def __init__(
+        self, host: str, options: Options, plan: Plan, driver: Any, host_maximizes: bool
+    ) -> None:
+        super().__init__(host, options, plan, is_binding=bool(plan.actions))
+        self.executor = Executor(self, driver, -1 if host_maximizes else 1)
+        self.is_active = bool(plan.actions)
+        """False where runwatch only observes, and so must change nothing at all."""
+        self.sign = -1 if self.ledger.maximize != host_maximizes else 1
+        """Turns the user's values into the host's, and back."""
+        self._shown_at = self._tickets = self._overdue = 0
+        self._errand: Errand | None = None
+        self._knows_space = False
         self._host_search: object = None
-        if not plan.actions:
-            self._enforced_budget = None
+        self._overruled_at: tuple[int, float] | None = None
 
     @property
     def stopped(self) -> bool:
         """Whether runwatch has ended the run, so that the host must too."""
-        return self._final_signal.action is Action.STOP
+        return self.final_signal.action is Action.STOP
 
     @property
-    def reason(self) -> Reason:
-        return self._ending.reason
+    def has_found_an_optimum(self) -> bool:
+        """Whether a search or a refinement has come to its end, whatever came after."""
+        run = self.run
+        return len(run.searches) > 1 or any(each.outcome == "optimum" for each in run.refinements)
 
     def expect(self, budget: float | None) -> None:
-        """Note the host's own budget in evaluations, which the host sees to."""
-        if budget and budget < (self.run.budget or math.inf):
-            self.run.budget = int(budget)
+        """The host's own budget, as evaluations of the whole run. It replaces any earlier one."""
+        self.ledger.expect(budget)
 
-    @property
-    def evaluation_cap(self) -> int | None:
-        """The most evaluations that the run may take, where runwatch must see to that."""
-        budget, limit = self._enforced_budget, self.plan.evaluation_limit
-        return min(budget, limit) if budget and limit else budget or limit
+    def open(self, size: int, may_shrink: bool = False) -> int:
+        """Before any evaluation: the first generation's size. One over the budget is refused."""
+        wanted = [choose(self.run, size) for choose in self.plan.declared("first_size")]
+        smaller = max(min(wanted, default=size), self.ledger.workers, SMALLEST_SIZE)
+        if may_shrink and smaller < size and self._learn_space():
+            message = f"population {size} -> {smaller}: a small one finds a first optimum sooner"
+            self.advise(Signal(Action.RETUNE, message, population=smaller))
+            self.applied()
+            self.ledger.steer()
+            size = smaller
+        if size > self.ledger.room:
+            raise ValueError(
+                f"A budget of {self.ledger.budget:,} evaluations does not cover the first "
+                f"population of {self.host}, which has {size:,} members."
+            )
+        return size
 
-    def count(
-        self,
-        value: float,
-        x: Any,
-        evaluations: int = 1,
-        failures: int | None = None,
-        violation: float = 0.0,
-    ) -> bool:
-        """Note evaluations as they happen, by the best of them, and say if that is a new best."""
-        run, is_finite = self.run, math.isfinite(value)
-        run.evaluations += evaluations
-        run.non_finite += (not is_finite) if failures is None else failures
-        if is_best := is_finite and self._is_best(value := run.in_user_sign(value), violation):
-            self._keep(value, violation, x)
-        return is_best
+    def reserve(self, evaluations: int = 1) -> None:
+        """Call before evaluating, in a host that cannot be held to the budget otherwise."""
+        if evaluations > self.ledger.room:
+            self.budget_spent(stop=True)
+            raise OutOfEvaluations
 
-    def count_all(self, values: Any, points: Any, violation: Any = None) -> None:
-        """`count` for a batch."""
-        values = np.asarray(values, dtype=float).ravel()
-        batch = Generation(values, points, violation, len(values))
-        self._count(batch, batch.ranked(self.run.maximize))
+    def count(self, value: Any, x: Any, violation: float = 0.0) -> float:
+        """Note one evaluation as the objective returned it. Returns what the host should get."""
+        number = value if type(value) is float else as_number(value)
+        self.ledger.enter(number, x, violation)
+        if self.is_active and not math.isfinite(number):
+            return self.executor.host_sign * math.inf  # Hosts rank NaN first, or never replace it.
+        return self.sign * number
 
-    def show(
-        self, y: Any, X: Any = None, *, violation: Any = None, settings: Settings | None = None
-    ) -> Signal:
-        """As `update`, for a generation whose evaluations `count` has seen."""
-        cost, self._shown_at = self.run.evaluations - self._shown_at, self.run.evaluations
-        generation = Generation.checked(y, X, violation, cost)
-        self._check_shape(generation)
-        return self._advance(generation, generation.ranked(self.run.maximize), settings)
+    def count_all(self, values: Any, points: Any, violation: Any = None) -> Array:
+        """`count` for a batch. Of `points`, only the best one is looked up."""
+        batch = Generation.checked(values, None, violation, None)._replace(positions=points)
+        for_host = batch.values if self.sign == 1 else -batch.values
+        if self.ledger.enter_all(batch).failures and self.is_active:
+            return np.where(np.isfinite(for_host), for_host, self.executor.host_sign * np.inf)
+        return for_host
+
+    def step(self, through_ask: bool = False) -> None:
+        """A generation has ended: read it, decide and act. Afterwards, see whether it is `done`.
+
+        Runwatch's own points go to the driver's `evaluate`, or else wait for `requests`.
+        """
+        if self._errand:
+            self._wait()
+            return
+        signal = self.guarded(self._read)
+        if self.done or (signal is CONTINUE and not self.executor.population):
+            return
+        outcome, driver = self._begin_job(signal), self.executor.driver
+        while not (through_ask or isinstance(outcome, Signal)) and hasattr(driver, "evaluate"):
+            outcome = self._answered(*driver.evaluate(outcome.copy()))
+        self._queue(outcome)
+
+    def requests(self, most: int | None = None) -> list[tuple[int, Array]]:
+        """Runwatch's own points for the host's `ask` to hand out, each with a ticket."""
+        if not (self._errand or self.done) and self.executor.population:
+            self._queue(self._begin_job(CONTINUE))  # A checkpoint has left its job behind.
+        return self._errand.hand_out(most) if self._errand and not self.done else []
+
+    def answer(self, ticket: int, value: float, constraints: Any = None) -> None:
+        """The value of such a point, as `count` returned it."""
+        if errand := self._errand:
+            errand.answer(ticket, value, constraints)
+            if errand.is_answered:
+                self._queue(self._answered(*errand.results()))
 
     def guarded(self, step: Callable[..., Signal | None], *arguments: Any) -> Signal:
-        """Call a part of the adapter that reads the host. If it fails, the run goes on."""
+        """Call something that reads the host. If it fails, the run goes on."""
         try:
             return step(*arguments) or CONTINUE
         except Exception as error:
             if isinstance(error, RunwatchError) and not self.run.generations:
                 raise
-            self._note_fault(f"Reading {self.host}", error)
+            self.note_fault(f"Reading {self.host}", error)
             return CONTINUE
 
-    def in_search(self, search: object, how: Signal | None = None) -> None:
-        """For a host that restarts by itself: say which search is under way."""
+    def in_search(self, search: object) -> None:
+        """For a host that restarts by itself: say which of its searches is under way."""
         self.run.restarts_itself = True
         if self._host_search not in (None, search):
-            self.restarted(how)
+            self.restarted()
         self._host_search = search
 
     def restarted(self, how: Signal | None = None) -> None:
-        """`how` describes a restart that no policy advised, if it began near a point."""
+        """Say that the optimizer starts afresh with the next generation."""
         self._host_search = None
-        # A host that starts over also starts its own count over.
-        if Action.RESTART in self.plan.actions:
-            self._enforced_budget = self.run.budget
-        if how is None or how.centre is None:
-            super().restarted()
-        else:
-            self._restart(how)
+        super().restarted(how)
 
-    def ended_by(self, rule: str) -> None:
-        """Say that the host has ended the run, and by which rule unless the budget was spent."""
-        if self.run.is_spent:
-            self.budget_spent()
-        else:
-            self._end(Reason.HOST, f"{rule} ended the run")
+    def overrules(self) -> bool:
+        """The host's default convergence rule has fired. Says whether the run goes on anyway."""
+        ledger = self.ledger
+        if not self.plan.owns_convergence or ledger.budget is not None:
+            return self.plan.owns_convergence
+        if self._overruled_at is None or ledger.lowest < self._overruled_at[1]:
+            self._overruled_at = ledger.evaluations, ledger.lowest
+        return ledger.evaluations < _OVERRULED_FOR * max(self._overruled_at[0], 1)
 
-    def budget_spent(self) -> None:
-        self._end(Reason.BUDGET, f"the budget of {self.run.budget or 0:,} evaluations was spent")
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_errand": None}
+
+    def _learn_space(self) -> bool:
+        driver, run = self.executor.driver, self.run
+        if not self._knows_space and self.plan.actions - {Action.STOP}:
+            self._knows_space = True
+            if hasattr(driver, "space"):
+                self.shield(f"Reading the space of {self.host}", self._take_space)
+            run.can_restart_near = run.space is not None
+            if run.space is None:
+                self.keep_only(UNDECLARED_ACTIONS)
+        return run.space is not None
+
+    def _take_space(self) -> None:
+        self.run.space = self.executor.driver.space()
+
+    def _read(self) -> Signal:
+        executor, shown_at = self.executor, self._shown_at
+        self._shown_at = self.ledger.evaluations - executor.spent
+        self._learn_space()
+        values, positions, violation = executor.driver.read()
+        cost = max(self._shown_at - shown_at, 0)
+        generation = Generation.checked(values, positions, violation, cost)
+        if self.sign < 0:
+            generation = generation._replace(values=-generation.values)
+        return self.show(generation, executor.settings())
+
+    def _answered(self, values: Any, constraints: Any) -> Array | Signal:
+        return self._resume_with(self.executor.host_sign * np.asarray(values, float), constraints)
+
+    def _queue(self, outcome: Array | Signal) -> None:
+        self._errand, self._overdue = None, 0
+        if not isinstance(outcome, Signal):
+            self._errand = Errand(outcome, self._tickets)
+            self._tickets += len(outcome)
+
+    def _wait(self) -> None:
+        """Idle workers have gone on with the host's own points."""
+        self._overdue += 1
+        if self._errand and self._overdue > _WAIT_FOR_ANSWERS:
+            self._queue(self._answered(*self._errand.results()))

@@ -1,18 +1,22 @@
-"""The options that `watch`, `callback` and `Monitor` share."""
+"""The options that `watch`, `callback`, `objective` and `Monitor` share."""
 
-import pickle
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, TypedDict
 
+from runwatch.common.checkpoint import picklable_or_none, saved
 from runwatch.common.types import PathLike
-from runwatch.core.signal import Signal
-from runwatch.model.graph import Model
-from runwatch.policies._plan import PolicyOption
+from runwatch.core.plan import Plan
+from runwatch.core.signal import Action, Signal
+from runwatch.model.graph import Model, load_model
+from runwatch.policies import PolicyOption, Stop, plan_for
 
 
 class OptionArguments(TypedDict, total=False):
+    atol: float | None
+    rtol: float | None
+    risk: float | None
     budget: int | None
     maximize: bool | None
     model: PathLike | Model | None
@@ -21,6 +25,7 @@ class OptionArguments(TypedDict, total=False):
     on_signal: Callable[[Signal], object] | None
 
 
+@saved
 @dataclass(frozen=True)
 class Options:
     policy: PolicyOption = "stop"
@@ -33,7 +38,10 @@ class Options:
     """A run file to append every run to."""
     progress: bool = False
     on_signal: Callable[[Signal], object] | None = None
-    """Called with every stop, restart and retune."""
+    """Called with every stop, restart, retune and refinement."""
+    atol: float | None = None
+    rtol: float | None = None
+    risk: float | None = None
 
     def __post_init__(self) -> None:
         budget = self.budget
@@ -46,11 +54,18 @@ class Options:
         if self.on_signal is not None and not callable(self.on_signal):
             raise TypeError(f"on_signal must be callable, got {self.on_signal!r}.")
 
+    def plan(self, possible: frozenset[Action], host: str) -> Plan:
+        terms = Stop(atol=self.atol, rtol=self.rtol, risk=self.risk).terms
+        return plan_for(self.policy, possible, host, terms)
 
-def picklable_or_none(function: Any) -> Any:
-    """A lambda passed as `on_signal` is left out of a checkpoint rather than breaking it."""
-    try:
-        pickle.dumps(function)
-    except (pickle.PicklingError, AttributeError, TypeError):
-        return None
-    return function
+    def opened(self) -> "Options":
+        """With the model loaded and the run file made, so that a fault shows before the run."""
+        record = self.record
+        if record is not None:
+            from runwatch.runs._file import prepare  # Most runs need no database.
+
+            record = prepare(record)
+        return replace(self, model=load_model(self.model), record=record)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"on_signal": picklable_or_none(self.on_signal)}

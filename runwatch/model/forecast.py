@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Forecast:
     """How much the best value will improve, as a non-negative amount in the objective's unit."""

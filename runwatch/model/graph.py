@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.errors import ModelError
 from runwatch.common.types import Array
 from runwatch.model.forecast import Forecast
@@ -22,6 +23,7 @@ class Graph(Generic[M]):
     def __init__(self, manifest: M, graph: bytes) -> None:
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # On Windows it ignores the environment's switch.
         self.manifest, self.graph = manifest, graph
         # One thread that never spins: the cores belong to the user's objective.
         options = onnxruntime.SessionOptions()
@@ -43,11 +45,8 @@ class Graph(Generic[M]):
     def __deepcopy__(self, memo: dict) -> Any:
         return self
 
-    def __reduce__(self) -> tuple:
-        # A checkpoint carries its model, so it resumes alike on any machine.
-        return type(self), (self.manifest, self.graph)
 
-
+@saved
 class Model(Graph[Manifest]):
     """A forecaster: `window`, `reach` and `context` in, `exceedance` and `stop_score` out."""
 
@@ -72,6 +71,13 @@ class Model(Graph[Manifest]):
         """`Calibration.threshold`, remembered because the live path asks at every checkpoint."""
         calibration = self.manifest.calibration
         return lru_cache(calibration.threshold) if calibration else lambda *_: np.inf
+
+    def __getstate__(self) -> tuple[str, bytes]:
+        # A checkpoint carries its model, so it resumes alike on any machine.
+        return self.manifest.model_dump_json(), self.graph
+
+    def __setstate__(self, state: tuple[str, bytes]) -> None:
+        super().__init__(Manifest.model_validate_json(state[0]), state[1])
 
 
 def shipped(name: str) -> Path:

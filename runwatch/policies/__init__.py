@@ -1,10 +1,22 @@
-"""Policies turn the state of a run into signals."""
+"""Deciding: policies read the state of a run, and return signals."""
 
-from runwatch.policies._base import Policy
+from runwatch.core.plan import Policy
 from runwatch.policies._limit import Limit
 from runwatch.policies._observe import Observe
+from runwatch.policies._presets import PolicyOption, plan_for
+from runwatch.policies._refine import Refine
 from runwatch.policies._restart import Restart
 from runwatch.policies._retune import Retune
 from runwatch.policies._stop import Stop
 
-__all__ = ["Limit", "Observe", "Policy", "Restart", "Retune", "Stop"]
+__all__ = [
+    "Limit",
+    "Observe",
+    "Policy",
+    "PolicyOption",
+    "Refine",
+    "Restart",
+    "Retune",
+    "Stop",
+    "plan_for",
+]

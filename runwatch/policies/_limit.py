@@ -5,11 +5,13 @@ from typing import ClassVar
 from pydantic import PositiveFloat, PositiveInt
 from pydantic.dataclasses import dataclass
 
+from runwatch.common.checkpoint import saved
 from runwatch.core.signal import Action, Reason, Signal
 from runwatch.core.state import RunState
 from runwatch.policies._base import OPTIONS
 
 
+@saved
 @dataclass(frozen=True, config=OPTIONS)
 class Limit:
     """Stop at a target value, after some seconds, or before some evaluations would be exceeded."""
@@ -19,6 +21,7 @@ class Limit:
     evaluations: PositiveInt | None = None
 
     actions: ClassVar = frozenset({Action.STOP})
+    priority: ClassVar = -1
 
     def __post_init__(self) -> None:
         if self.target is None and self.seconds is None and self.evaluations is None:

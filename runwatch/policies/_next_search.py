@@ -7,7 +7,7 @@ import numpy as np
 
 from runwatch.common.promise import highest_tie
 from runwatch.core.search import Search
-from runwatch.core.signal import Reason, Signal
+from runwatch.core.signal import Signal
 from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.trace import SMALLEST_POPULATION
@@ -32,7 +32,7 @@ def is_wide(search: Search) -> bool:
 
 def narrowed(signal: Signal, run: RunState) -> Signal:
     """Go on around the current search's best point, in a small part of where it is scattered."""
-    signal = replace(signal, reason=Reason.STUCK, population=run.searches[0].size)
+    signal = replace(signal, narrows=True, population=run.searches[0].size)
     return _around(signal, run.search, _narrowed_radius(run.search))
 
 

@@ -1,14 +1,17 @@
 """Change nothing, and note what another policy would have done."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
+from runwatch.common.checkpoint import saved
+from runwatch.core.plan import Policy
 from runwatch.core.signal import Action, Signal
-from runwatch.core.state import RunState
-from runwatch.policies._base import Policy
+from runwatch.core.state import RunState, Terms
 from runwatch.policies._stop import Stop
 
 
+@saved
 @dataclass(frozen=True)
 class Observe:
     """Report the first stop that `policy` would have made."""
@@ -16,6 +19,15 @@ class Observe:
     policy: Policy = field(default_factory=Stop)
 
     actions: ClassVar[frozenset[Action]] = frozenset()
+    priority: ClassVar = 1
+    role: ClassVar = "observe"
+
+    @property
+    def terms(self) -> Terms | None:
+        return getattr(self.policy, "terms", None)
+
+    def notes(self, run: RunState) -> Iterable[str]:
+        return self.policy.notes(run) if hasattr(self.policy, "notes") else ()
 
     def decide(self, run: RunState) -> Signal | None:
         if run.signals and any(signal.action is Action.STOP for signal in run.signals):

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic.dataclasses import dataclass
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.promise import FEWEST_CHECKPOINTS
 from runwatch.core.search import Search
 from runwatch.core.signal import Action, Signal
@@ -30,6 +31,7 @@ _GENERATIONS_TO_NARROW = 40
 _FLAT_CHECKPOINTS = 40
 
 
+@saved
 @dataclass(frozen=True, config=OPTIONS)
 class Restart:
     """Restart a search that is unlikely to beat the best value by more than the tolerance.
@@ -47,6 +49,9 @@ class Restart:
     near: bool | None = None
 
     actions: ClassVar = frozenset({Action.RESTART})
+    priority: ClassVar = 2
+    role: ClassVar = "restart"
+    owns_convergence: ClassVar = True
 
     def decide(self, run: RunState) -> Signal | None:
         search = run.search
@@ -59,7 +64,7 @@ class Restart:
             if len(search.trace) < _FLAT_CHECKPOINTS or not _has_room(run):
                 return None
             return Signal(Action.RESTART, "every value of this search has been the same")
-        if self.risk and _have_agreed(run, tolerance, self.risk):
+        if (risk := self.risk or run.terms.risk) and _have_agreed(run, tolerance, risk):
             return None
         near = {self.near, run.can_restart_near} - {None} == {True}  # One says yes, and neither no.
         is_open = search.spread > tolerance and run.deficit <= _WITHIN_REACH * search.spread

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from pydantic.dataclasses import dataclass
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.types import Settings
 from runwatch.core.search import Search
 from runwatch.core.signal import Action, Signal
@@ -23,6 +24,7 @@ CHECKPOINTS_APART = 8
 _HEALTHY_CONTRACTION = 1.5
 
 
+@saved
 @dataclass(frozen=True, config=OPTIONS)
 class Retune:
     """Change F, CR, strategy or their control (DE), w, c1 and c2 (PSO), or sigma (CMA-ES).
@@ -36,6 +38,8 @@ class Retune:
     reopen: bool = True
 
     actions: ClassVar = frozenset({Action.RETUNE})
+    priority: ClassVar = 3
+    role: ClassVar = "retune"
 
     def decide(self, run: RunState) -> Signal | None:
         if not run.at_checkpoint or run.is_spent:
@@ -49,7 +53,8 @@ class Retune:
         return self._choose(run, family) if family and not _is_closing_in(search) else None
 
     def _widen(self, run: RunState) -> Signal | None:
-        widening = _step_size.off_plateau(run) or (self.reopen and _step_size.out_of_optimum(run))
+        reopens = self.reopen and not run.owns_convergence
+        widening = _step_size.off_plateau(run) or (reopens and _step_size.out_of_optimum(run))
         if not widening:
             return None
         factor, why = widening

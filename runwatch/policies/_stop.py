@@ -1,12 +1,15 @@
 """Stop when the rest of the budget is unlikely to matter."""
 
 import math
+from collections.abc import Iterator
 from typing import ClassVar
 
 from pydantic.dataclasses import dataclass
 
+from runwatch.common.checkpoint import saved
+from runwatch.common.promise import OPEN_ENDED_MULTIPLE, USUAL_RISK
 from runwatch.core.signal import Action, Reason, Signal
-from runwatch.core.state import RunState
+from runwatch.core.state import RunState, Terms
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
@@ -16,19 +19,28 @@ _GATHERED = 0.01
 """A population this narrow, against its widest, has converged whatever its values do."""
 
 
+@saved
 @dataclass(frozen=True, config=OPTIONS)
 class Stop:
     """Of all watched runs, stop at most `risk` while more than the tolerance was still to gain.
 
     The tolerance is `atol + rtol * abs(best)`. With neither given, it is about a millionth of
-    the best value or of the first spread of the values, whichever is smaller.
+    the best value or of the first spread of the values, whichever is smaller. The risk is
+    0.05 unless given. The plain options `atol`, `rtol` and `risk` fill in what is not given here.
     """
 
     atol: NonNegative | None = None
     rtol: NonNegative | None = None
-    risk: Probability = 0.05
+    risk: Probability | None = None
 
     actions: ClassVar = frozenset({Action.STOP})
+    priority: ClassVar = 1
+    role: ClassVar = "stop"
+    owns_convergence: ClassVar = True
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.atol, self.rtol, self.risk)
 
     def decide(self, run: RunState) -> Signal | None:
         if not run.at_checkpoint or not run.search.feasible or run.is_spent:
@@ -36,8 +48,8 @@ class Stop:
         search, tolerance = run.search, run.tolerance(self.atol, self.rtol)
         if tolerance is None or not search.has_settled(needed := tolerance + run.deficit):
             return None
-        threshold = run.model.threshold(self.risk, search.view, run.budget is not None)
-        if threshold == math.inf or fresh_search_may_gain(run, tolerance, self.risk):
+        threshold = self._threshold(run)
+        if threshold == math.inf or fresh_search_may_gain(run, tolerance, self._risk(run)):
             return None
         horizon = search.horizon(run.remaining)
         if not search.stop_score(needed, horizon, (self.atol, self.rtol)) >= threshold:
@@ -52,17 +64,25 @@ class Stop:
             chance,
         )
 
-    def obstacle(self, run: RunState) -> str | None:
-        """What keeps this policy from stopping `run` whatever the forecast, if anything does."""
+    def notes(self, run: RunState) -> Iterator[str]:
         if run.model.manifest.calibration is None:
-            return "The model has no whole-run calibration, so it forecasts but never stops a run."
-        search, budgeted = run.search, run.budget is not None
-        if len(search.trace) and run.model.threshold(self.risk, search.view, budgeted) == math.inf:
-            return (
+            yield "The model has no whole-run calibration, so it forecasts but never stops a run."
+        elif len(run.search.trace) and self._threshold(run) == math.inf:
+            yield (
                 f"The model was calibrated on too few runs like this to back a risk of "
-                f"{self.risk:g}, so it does not stop the run."
+                f"{self._risk(run):g}, so it does not stop the run."
             )
-        return None
+        elif run.budget is None:
+            yield (
+                f"With no budget, the promise covers a run {OPEN_ENDED_MULTIPLE} times as long "
+                "as the evaluations spent."
+            )
+
+    def _risk(self, run: RunState) -> float:
+        return self.risk or run.terms.risk or USUAL_RISK
+
+    def _threshold(self, run: RunState) -> float:
+        return run.model.threshold(self._risk(run), run.search.view, run.budget is not None)
 
 
 def _has_gathered(run: RunState, tolerance: float) -> bool:

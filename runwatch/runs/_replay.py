@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from pydantic import TypeAdapter
-
-from runwatch.core.report import Report
-from runwatch.core.signal import Signal
-from runwatch.hosts.hosted import HostMonitor
-from runwatch.hosts.options import Options, PathLike
-from runwatch.model.graph import Model
+from runwatch.common.types import PathLike
+from runwatch.core.engine import Engine
+from runwatch.core.ledger import Ledger
+from runwatch.core.plan import Plan
+from runwatch.core.signal import Action, Reason, Signal
+from runwatch.core.state import Terms
+from runwatch.display.report import Report
+from runwatch.model.graph import Model, load_model
 from runwatch.policies import Observe, Stop
-from runwatch.policies._plan import Plan
 from runwatch.runs._run import Run
 
 _CENSORED = "The run was ended before its budget, so the loss is a lower bound."
@@ -18,26 +18,32 @@ _CENSORED = "The run was ended before its budget, so the loss is a lower bound."
 
 def replay(run: Run, stop: Stop | None = None, model: PathLike | Model | None = None) -> Report:
     """The report of the whole run under "observe": see its `would_stop`, `saved` and `lost`."""
-    observe = Observe(stop or Stop())
-    options = Options(observe, maximize=run.maximize, model=model)
-    monitor = HostMonitor(run.host, options, Plan((observe,), frozenset()))
-    monitor.expect(run.budget)
+    plan = Plan.of([Observe(stop or Stop())], frozenset(), Terms())
+    ledger = Ledger(bool(run.maximize), run.budget, is_binding=False)
+    engine = Engine(run.host, plan, load_model(model), ledger)
     restarts = set(run.restarts)
-    near = {s["generation"]: _as_signal(s) for s in run.signals if s.get("centre") and s["taken"]}
-    monitor.run.restarts_itself = bool(restarts)
+    near = {s["generation"]: _as_signal(s) for s in run.signals if _restarts_near(s)}
+    engine.run.restarts_itself = bool(restarts)
     for number, generation in enumerate(run.generations()):
         if number in restarts:
-            monitor.restarted(near.get(number))
-        monitor.take(generation)
+            engine.restarted(near.get(number))
+        engine.take(generation)
     if run.censored:
-        monitor.ended_by(f"something ({run.reason})" if run.reason != "running" else "something")
-    monitor.budget_spent()
-    report = monitor.report()
+        engine.ended_by(f"something ({run.reason})" if run.reason != "running" else "something")
+    engine.budget_spent()
+    report = Report.of(engine)
     notes = (*report.notes, _CENSORED) if run.censored and report.would_stop else report.notes
     return replace(
         report, best_x=run.best_x if report.best_x is None else report.best_x, notes=notes
     )
 
 
+def _restarts_near(stored: dict) -> bool:
+    return bool(stored["action"] == Action.RESTART and stored.get("centre") and stored["taken"])
+
+
 def _as_signal(stored: dict) -> Signal:
-    return TypeAdapter(Signal).validate_python(stored)
+    # 0.2.0 stored a restart that narrows with the reason "stuck".
+    narrows = stored.get("narrows", stored["reason"] == Reason.STUCK)
+    kept = {name: stored[name] for name in ("message", "population", "radius")}
+    return Signal(Action.RESTART, centre=tuple(stored["centre"]), narrows=narrows, **kept)

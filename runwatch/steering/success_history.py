@@ -4,45 +4,39 @@ It is classical: JADE's current-to-pbest mutation and archive, SHADE's weighting
 their gain, and one partner drawn by rank.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
+from runwatch.core.space import Space
 
 _ELITE_SHARE = 0.15
 _LEARNING_RATE = 0.2
 _SCATTER = 0.1
 
 
-class _Attempt(NamedTuple):
-    parents: Array
-    values: Array
-    trials: Array
-    scales: Array
-    rates: Array
-
-
+@saved
 class SuccessHistory:
     """Gives each member an F and a CR near those that have lately paid."""
 
     def __init__(self) -> None:
         self.scale, self.rate = 0.6, 0.8
         self._archive: Array | None = None
-        self._attempt: _Attempt | None = None
+        self._attempt: tuple[Array, ...] = ()
+        """The parents of the latest trials, and the F and CR that made them."""
 
-    def propose(self, positions: Array, values: Array, lower: Any, upper: Any, rng: Any) -> Array:
-        """A trial for each member. It learns from which of the previous trials are members now."""
-        if self._attempt:
-            self._learn(self._attempt, positions, values, rng)
+    def propose(self, positions: Array, values: Array, space: Space, rng: Any) -> Array:
+        """A trial for each member."""
         size, dimension = positions.shape
         scales, rates = self._draw_settings(size, rng)
         crossed = rng.uniform(size=positions.shape) < rates[:, None]
         crossed[np.arange(size), rng.choice(dimension, size)] = True
         trials = positions + crossed * scales[:, None] * self._steps(positions, values, rng)
-        inside = np.clip(trials, lower, upper)
+        inside = np.clip(trials, space.lower, space.upper)
         trials = np.where(inside == trials, trials, (inside + positions) / 2)
-        self._attempt = _Attempt(positions.copy(), values.copy(), trials.copy(), scales, rates)
+        self._attempt = positions, scales, rates
         return trials
 
     def _draw_settings(self, size: int, rng: Any) -> tuple[Array, Array]:
@@ -60,15 +54,13 @@ class SuccessHistory:
         return positions[elite] - positions + positions[good] - pool[other]
 
     @np.errstate(all="ignore")
-    def _learn(self, attempt: _Attempt, positions: Array, values: Array, rng: Any) -> None:
-        # Hosts reorder their members, so a trial is recognised by its position.
-        value_at = dict(zip(map(bytes, positions), values.tolist(), strict=True))
-        gains = attempt.values - [value_at.get(bytes(trial), np.inf) for trial in attempt.trials]
+    def learn(self, before: Array, after: Array, rng: Any) -> None:
+        """From the members' values before and after the latest trials."""
+        (parents, scales, rates), gains = self._attempt, before - after
         if not (won := (gains > 0) & (gains < np.inf)).any():
             return
-        weights, scales = gains[won] / gains[won].max(), attempt.scales[won]
+        weights, scales = gains[won] / gains[won].max(), scales[won]
         self.scale += _LEARNING_RATE * (np.average(scales, weights=weights * scales) - self.scale)
-        self.rate += _LEARNING_RATE * (np.average(attempt.rates[won], weights=weights) - self.rate)
-        beaten = attempt.parents[won]
-        beaten = beaten if self._archive is None else np.vstack([self._archive, beaten])
-        self._archive = beaten[rng.permutation(len(beaten))[: len(values)]]
+        self.rate += _LEARNING_RATE * (np.average(rates[won], weights=weights) - self.rate)
+        beaten = parents[won] if self._archive is None else np.vstack([self._archive, parents[won]])
+        self._archive = beaten[rng.permutation(len(beaten))[: len(after)]]

@@ -203,6 +203,8 @@ class Host:
     retune: dict | None = None
     """Settings that the host can be retuned to."""
     maximizes: bool = True
+    refines: bool = True
+    """Whether it takes points from runwatch, and so refinements and adaptive control."""
 
     def run(self, *args, **kwargs):
         return self.function(Call(*args, **kwargs), **self.options)
@@ -223,13 +225,13 @@ HOSTS = {
     "pycma-optimize": Host(pycma, {"way": "optimize"}, retune=SIGMA),
     "pycma-loop": Host(pycma, {"way": "loop"}, retune=SIGMA),
     "pycma-fmin2": Host(pycma, {"way": "fmin2"}, retune=SIGMA),
-    "cmaes": Host(cmaes, {}, restarts=False),
+    "cmaes": Host(cmaes, {}, restarts=False, refines=False),
     "pygmo-de": Host(pygmo, {"name": "de"}, retune=DE, maximizes=False),
     "pygmo-sade": Host(pygmo, {"name": "sade"}, maximizes=False),
     "pygmo-de1220": Host(pygmo, {"name": "de1220"}, maximizes=False),
     "pygmo-pso": Host(pygmo, {"name": "pso"}, retune=PSO, maximizes=False),
     "pygmo-cmaes": Host(pygmo, {"name": "cmaes"}, maximizes=False),
-    "optuna": Host(optuna, {}, restarts=False),
+    "optuna": Host(optuna, {}, restarts=False, refines=False),
     "mealpy-de": Host(mealpy, {"family": "DE", "name": "OriginalDE", "wf": 0.7}, retune=DE),
     "mealpy-pso": Host(mealpy, {"family": "PSO", "name": "OriginalPSO"}, retune=PSO),
     "mealpy-ga": Host(mealpy, {"family": "GA", "name": "BaseGA"}),

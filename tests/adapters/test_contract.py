@@ -2,39 +2,19 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
 import pytest
 
-from runwatch import Action, Limit, Reason, Signal, Stop, UnsupportedError, report, watch
+from runwatch import Limit, Reason, Stop, UnsupportedError, report, watch
 from runwatch.runs import read_runs
-from tests.adapters.hosts import HOSTS, SIZE
-from tests.support import At, Logged, Near, rastrigin, sphere
+from tests.adapters.hosts import SIZE
+from tests.adapters.support import CAUTIOUS, assert_holds_best, hosts, run
+from tests.support import Logged, rastrigin, sphere
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-CAUTIOUS = Stop(risk=0.001)
-
-
-def hosts(condition=lambda host: True):
-    chosen = [pytest.param(host, id=name) for name, host in HOSTS.items() if condition(host)]
-    return pytest.mark.parametrize("host", chosen)
-
-
-def run(host, policy, generations=30, function=sphere, call=None, **options):
-    objective = Logged(function)
-    attach = partial(watch, policy=policy, **options) if policy else lambda optimizer: optimizer
-    outcome = host.run(objective, attach, generations, **(call or {}))
-    return outcome, objective.values, policy and report(outcome.watched)
-
-
-def assert_holds_best(outcome, values, found, function=sphere, best=min):
-    expected = best(value for value in values if math.isfinite(value))
-    assert found.best_value == expected
-    assert function(outcome.best_x) == pytest.approx(expected, rel=1e-9)
-    assert outcome.best_value in (None, expected)
-    x = list(found.best_x.values()) if isinstance(found.best_x, dict) else found.best_x
-    assert function(x) == pytest.approx(expected, rel=1e-9)
 
 
 @hosts()
@@ -125,15 +105,15 @@ def test_a_limit_is_never_exceeded(host):
 
 @hosts()
 def test_what_is_impossible_is_refused_before_any_evaluation(host):
-    impossible = [{"policy": "restart"}] * (not host.restarts) + [{"policy": "retune"}] * (
-        not host.retune
-    )
+    possible = {"restart": host.restarts, "retune": host.retune or host.refines}
+    possible["refine"] = host.refines
+    impossible = [{"policy": name} for name in possible if not possible[name]]
     for options in impossible + [{"maximize": True}] * (not host.maximizes):
         objective = Logged()
         with pytest.raises(UnsupportedError):
             host.run(objective, partial(watch, **options), 10)
         assert objective.values == []
-    expected = ["stop"] + ["restart"] * host.restarts + ["retune"] * bool(host.retune)
+    expected = ["stop"] + [name for name in possible if possible[name]]
     assert list(run(host, "auto", 8)[2].policies) == expected
 
 
@@ -158,87 +138,64 @@ def test_threads_do_not_mix_state(host):
             assert (found.best_value, found.evaluations) == (min(values), len(values))
 
 
-@hosts(lambda host: host.restarts)
-def test_restarts_keep_the_best_point_and_the_budget(host):
-    policy = At("restart", 20 * SIZE, 34 * SIZE, population=2 * SIZE)
-    outcome, values, found = run(host, policy, 40, rastrigin)
-    assert [(s.action, s.taken) for s in found.signals] == [(Action.RESTART, True)] * 2
-    assert found.notes == ()
-    assert 36 * SIZE <= found.evaluations == len(values) <= 41 * SIZE
-    assert_holds_best(outcome, values, found, rastrigin)
-    # The search after a restart starts from scratch, and not where the first one did.
-    after = values[found.signals[0].evaluations :][:SIZE]
-    assert min(after) > min(values[: found.signals[0].evaluations])
-    assert after != values[:SIZE]
-    assert run(host, policy, 40, rastrigin)[1] == values
+@hosts()
+@pytest.mark.parametrize("policy", ["stop", "auto"])
+def test_a_budget_is_kept_or_refused_before_any_evaluation(host, policy):
+    for budget in (SIZE - 3, SIZE + 3, 5 * SIZE + 7):
+        objective = Logged(rastrigin)
+        try:
+            outcome = host.run(objective, partial(watch, policy=policy, budget=budget), 30)
+        except ValueError as error:
+            refusal = str(error)
+        else:
+            refusal = None
+            assert report(outcome.watched).evaluations == len(objective.values)
+        # pygmo's first population is evaluated before the algorithm sees it.
+        paid_before = SIZE * (host.function.__name__ == "pygmo")
+        if refusal:
+            assert ("budget" in refusal, len(objective.values)) == (True, paid_before)
+        assert len(objective.values) <= max(budget, paid_before)
 
 
-@hosts(lambda host: host.restarts)
-def test_a_restart_near_the_best_point_begins_there(host):
-    def funnels(x):
-        points.append(np.array(x))
-        return rastrigin(points[-1] - 1.5)
+@hosts(lambda host: host.maximizes)
+@pytest.mark.parametrize("number", [np.uint8, Fraction, np.float32])
+def test_any_kind_of_number_is_counted_and_maximised(host, number):
+    def steps(x):
+        return number(round(200 / sphere(x)))
 
-    points, policy = [], [Near(20 * SIZE, 30 * SIZE, radius=1e-4), CAUTIOUS]
-    outcome, values, found = run(host, policy, 40, funnels)
-    near, fresh = (signal.evaluations for signal in found.signals)
-    best = points[np.argmin(values[:near])]
-    assert 0 < np.abs(points[near : near + SIZE] - best).max() < 0.01
-    assert np.ptp(points[fresh : fresh + SIZE]) > 1
-    assert [search.lineage for search in found.searches] == [0, 0, fresh]
-    assert found.notes == ()
+    call = {"maximize": True}
+    outcome, values, found = run(host, CAUTIOUS, 30, steps, call, maximize=True, budget=200)
+    assert found.evaluations == len(values) <= 200
+    assert found.best_value == max(values) == steps(outcome.best_x) > 50
+    assert outcome.best_value in (None, found.best_value)
+
+
+@hosts(lambda host: host.maximizes)
+def test_a_fault_in_reading_costs_nothing_but_the_watching(host, monkeypatch):
+    def peak(x):
+        return 5 - sphere(x)
+
+    monkeypatch.setattr("runwatch.core.engine.Engine._advance", lambda *_: 1 / 0)
+    outcome, values, found = run(host, "auto", 30, peak, {"maximize": True}, maximize=True)
+    assert peak(outcome.best_x) == pytest.approx(max(values))
+    assert max(values) > 3
+    assert "failed" in str(found)
+
+
+@hosts()
+def test_a_flat_objective_ends_without_a_budget(host):
+    _, values, found = run(host, "stop", 400, lambda x: 7.0, {"size": 6})
+    assert found.reason in (Reason.BUDGET, Reason.HOST)
     assert found.evaluations == len(values)
-    assert_holds_best(outcome, values, found, funnels)
-    assert run(host, policy, 40, funnels)[1] == values
 
 
-@hosts(lambda host: host.retune)
-def test_a_retune_reaches_the_host(host):
-    class Noting(At):
-        def decide(self, run):
-            seen.append(run.settings)
-            return super().decide(run)
-
-    seen = []
-    policy = Noting(
-        "retune", 10 * SIZE, settings=host.retune, previous=dict.fromkeys(host.retune, 9)
-    )
-    _, values, found = run(host, policy, 14, rastrigin)
-    [signal], unchanged = found.signals, run(host, "observe", 14, rastrigin)[1]
-    assert values[: signal.evaluations] == unchanged[: signal.evaluations]
-    assert values != unchanged
-    assert found.notes == ()
-    if "sigma" not in host.retune:
-        assert {name: seen[-1][name] for name in host.retune} == pytest.approx(host.retune)
-        assert signal.taken
-
-
-@pytest.mark.parametrize("name", ["scipy", "scipy-vectorized", "pymoo-de"])
-def test_adaptive_control_takes_over_and_hands_back(name):
-    def valley(x):
-        return float(np.sum(np.cumsum(np.subtract(x, 4.9)) ** 2))
-
-    class Switch:
-        actions = frozenset({Action.RETUNE})
+@hosts()
+def test_a_policy_of_ones_own_may_own_convergence(host):
+    class Never:
+        owns_convergence = True
 
         def decide(self, run):
-            seen.append(run.settings["control"])
-            change = {2: {"F": 0.01, "CR": 0.01}, 5: {"control": "adaptive"}}
-            change = (change | {200: {"control": "fixed"}}).get(run.generations)
-            return change and Signal("retune", settings=change, previous=run.settings)
+            return None
 
-    seen, call = [], {"dimension": 6, "size": 30}
-    outcome, values, found = run(HOSTS[name], Switch(), 205, valley, call)
-    assert seen[4:6] == seen[200:198:-1] == ["fixed", "adaptive"]
-    assert found.best_value < 1e-6  # Under those fixed settings it would hardly move.
-    assert found.notes == ()
-    assert_holds_best(outcome, values, found, valley)
-    assert run(HOSTS[name], Switch(), 205, valley, call)[1] == values
-
-
-@hosts(lambda host: host.restarts)
-def test_auto_runs_with_the_shipped_models(host):
-    outcome, values, found = run(host, "auto", 150, rastrigin)
-    assert found.notes == ()
-    assert found.evaluations == len(values) <= 151 * SIZE
-    assert_holds_best(outcome, values, found, rastrigin)
+    _, _, found = run(host, Never(), 30, lambda x: 1e-14 * (sphere(x) + 1e4), budget=30 * SIZE)
+    assert found.evaluations > 15 * SIZE

@@ -8,6 +8,7 @@ from scipy.optimize import NonlinearConstraint, differential_evolution, minimize
 
 import runwatch
 from runwatch import Limit, Reason, Retune, Stop, UnsupportedError, report, watch
+from tests.adapters.support import Visited, near
 from tests.support import At, Logged, rastrigin, sphere
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -32,7 +33,7 @@ MODES = {
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("policy", ["observe", Retune(margin=1)], ids=["observe", "private solver"])
+@pytest.mark.parametrize("policy", ["observe", Retune(margin=1)], ids=["observe", "retune"])
 def test_every_mode_is_bit_identical(mode, policy):
     if mode == "own strategy" and policy != "observe":
         with pytest.raises(UnsupportedError, match="strategy function"):
@@ -40,9 +41,13 @@ def test_every_mode_is_bit_identical(mode, policy):
         return
     plain = differential_evolution(rosen, BOX, **MODES[mode])
     watched = watch(differential_evolution, policy)(rosen, BOX, **MODES[mode])
-    for name in ("x", "fun", "nfev", "nit", "population", "message", "success"):
+    names = ("nfev", "nit", "message", "success")
+    for name in (*names, "x", "fun", "population") if policy == "observe" else names:
         assert np.array_equal(watched[name], plain[name]), name
-    assert report(watched).best_value == plain.fun
+    assert np.array_equal(watched.population[1:], plain.population[1:])
+    # scipy keeps where its polish ended, and runwatch the best point on the way.
+    assert plain.fun >= report(watched).best_value == pytest.approx(plain.fun, 1e-7, 1e-12)
+    assert policy == "observe" or watched.fun == report(watched).best_value
     assert "failed" not in str(report(watched))
 
 
@@ -115,3 +120,25 @@ def test_the_bare_callback_says_when_scipy_came_first():
 def test_the_bare_callback_also_ends_a_local_minimiser():
     hook = runwatch.callback(Limit(target=1))
     assert 1e-3 < minimize(rosen, [-3, 3], method="Nelder-Mead", callback=hook).fun <= 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"integrality": [True, False, False]},
+        {"init": np.random.default_rng(0).uniform(-5, 5, (12, 3)), "seed": 1},
+        {"x0": [4, 4, 2], "workers": map, "updating": "deferred"},
+        {"constraints": "sum"},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_near_restarts(options):
+    from scipy.optimize import Bounds, LinearConstraint, differential_evolution
+
+    if "constraints" in options:
+        options = {"constraints": LinearConstraint([1, 1, 1], 4, 9)}
+    options |= {} if "seed" in options else {"rng": 1}
+    objective, bounds = Visited(), Bounds([-5, -5, 2], [5, 5, 2])
+    result = near(differential_evolution)(objective, bounds, maxiter=40, polish=False, **options)
+    assert objective.distance_after_restart(report(result)) < 0.02
+    assert {point[2] for point in objective.points} == {2}

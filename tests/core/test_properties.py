@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runwatch import Action, Monitor, Stop
+from runwatch.core.space import Space
 from runwatch.encodings.summary import Summary
 from runwatch.model.graph import load_model
-from runwatch.steering.success_history import SuccessHistory
+from runwatch.steering.adaptive import AdaptivePopulation
+from runwatch.steering.job import Results
 from runwatch.training.decisions import STANDARD_TOLERANCES
 from runwatch.training.episodes import EpisodeBuilder
 from runwatch.training.scoring import stop_outcomes
@@ -135,12 +137,13 @@ def test_when_the_checkpoints_are_read_does_not_matter(run, moments):
 
 @given(st.lists(st.floats(), min_size=1, max_size=9), st.integers(2, 9), seeds)
 def test_adaptive_trials_stay_in_bounds_whatever_the_values(possible, size, seed):
-    rng, control = np.random.default_rng(seed), SuccessHistory()
-    positions = rng.random((size, 3))
+    rng, space = np.random.default_rng(seed), Space([0, 0, 0], [1, 1, 3], whole=[0, 0, 1])
+    population = AdaptivePopulation(space.valid(space.sample(size, rng)))
+    possible = np.where(np.isfinite(possible), possible, np.inf)
     with warnings.catch_warnings(action="error"):
         for _ in range(12):
-            trials = control.propose(positions, rng.choice(possible, size), 0, 1, rng)
-            assert ((trials >= 0) & (trials <= 1)).all()
-            positions = rng.permutation(np.where(rng.random((size, 1)) < 0.5, trials, positions))
-    assert 0 < control.scale <= 1
-    assert 0 <= control.rate <= 1
+            step = population.step(space, rng)
+            trials = next(step)
+            assert np.array_equal(trials, space.valid(trials))
+            with pytest.raises(StopIteration):
+                step.send(Results(rng.choice(possible, size)))

@@ -19,8 +19,8 @@ def test_a_run_is_silent_by_default(capfd):
 
 
 def test_progress_in_a_file_is_plain_lines(capsys, monkeypatch):
-    monkeypatch.setattr("runwatch.display.progress._REDRAW_SECONDS", 0)
-    monkeypatch.setattr("runwatch.display.progress._LOG_SECONDS", 0)
+    monkeypatch.setattr("runwatch.display.live._REDRAW_SECONDS", 0)
+    monkeypatch.setattr("runwatch.display.live._LOG_SECONDS", 0)
     assert monitored(POPULATIONS, progress=True).report().notes == ()
     first, *middle, last = capsys.readouterr().err.splitlines()
     assert "20 of 4,000" in first

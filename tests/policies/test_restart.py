@@ -71,7 +71,7 @@ def test_a_scattered_search_is_narrowed():
     alone, found = (
         restarting(p, rugged, 24_000, **options) for p in ("observe", Restart(near=True))
     )
-    assert (found.signals[0].reason, found.signals[0].radius < 0.1) == (Reason.STUCK, True)
+    assert (found.signals[0].narrows, found.signals[0].radius < 0.1) == (True, True)
     assert found.best_value < alone.best_value / 2
 
 

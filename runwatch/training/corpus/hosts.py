@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from runwatch import RunState, Stop
+from runwatch import Action, RunState
 from runwatch.training.corpus.problem import Problem
 from runwatch.training.corpus.variants import Observer
 
@@ -127,10 +127,13 @@ HOSTS: dict[str, Callable[[Job], Any]] = {
 
 
 @dataclass(frozen=True)
-class Tap(Stop):
-    """Passes every generation on. Being a `Stop` that never fires, it runs hosts to the budget."""
+class Tap:
+    """Passes every generation on. It owns convergence and never stops, so hosts run to the end."""
 
     observe: Observer | None = None
+
+    actions: ClassVar = frozenset({Action.STOP})
+    owns_convergence: ClassVar = True
 
     def decide(self, run: RunState) -> None:
         if self.observe:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from runwatch.common.types import Array
+from runwatch.core.space import Space
 from runwatch.steering.success_history import SuccessHistory
 from runwatch.training.corpus.problem import Problem
 
@@ -78,14 +79,15 @@ class DifferentialEvolution(Stepper):
     """
 
     def _start(self) -> None:
-        self._control = SuccessHistory()
+        self._control, self._space = SuccessHistory(), Space(self.problem.lower, self.problem.upper)
 
     def step(self) -> None:
         if self.settings.get("control") == "adaptive":
-            box = self.problem.lower, self.problem.upper
-            trials = self._control.propose(self.positions, self.values, *box, self.rng)
+            before = self.values
+            trials = self._control.propose(self.positions, before, self._space, self.rng)
             values = self._evaluate(trials)
-            self._keep(values <= self.values, trials, values)
+            self._keep(values <= before, trials, values)
+            self._control.learn(before, self.values, self.rng)
             return
         scale, crossover = self._draw_parameters()
         trials = self._repair(

@@ -11,14 +11,13 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from runwatch.common.checkpoint import saved
 from runwatch.core.generation import Generation
-from runwatch.core.report import Ending
-from runwatch.core.signal import Reason
+from runwatch.core.signal import Ending, Reason
 from runwatch.core.state import RunState
 from runwatch.display.text import printable
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
-from runwatch.policies import Stop
 
 _REDRAW_SECONDS = 0.25
 _LOG_SECONDS = 10
@@ -26,11 +25,18 @@ _TREND_CHECKPOINTS = 10
 _FEWEST_CHECKPOINTS = 3
 
 
+@saved
 class LiveProgress:
     """Redraws in place in a terminal or a notebook, and writes a line now and then to a file."""
 
-    def __init__(self, stop: Stop | None) -> None:
-        self._stop = stop
+    def __init__(self, may_stop: bool) -> None:
+        self.__setstate__({"may_stop": may_stop})
+
+    def __getstate__(self) -> dict[str, bool]:
+        return {"may_stop": self._may_stop}
+
+    def __setstate__(self, state: dict[str, bool]) -> None:
+        self._may_stop = state["may_stop"]
         self._console = Console(stderr=True, soft_wrap=False)
         self._screen: Any = None
         self._due = 0.0
@@ -38,7 +44,7 @@ class LiveProgress:
 
     def generation(self, generation: Generation, run: RunState) -> None:
         if time.monotonic() >= self._due and not self._is_closed:
-            self._draw([_progress(run), *_outlook(run, self._stop), *_last_signal(run)])
+            self._draw([_progress(run), *_outlook(run, self._may_stop), *_last_signal(run)])
 
     def sync(self, run: RunState, ending: Ending) -> None:
         if ending.reason is not Reason.RUNNING and not self._is_closed:
@@ -67,9 +73,6 @@ class LiveProgress:
             console.out(text.replace("\n", " | "), highlight=False)
             self._due += _LOG_SECONDS
 
-    def __reduce__(self) -> tuple:
-        return LiveProgress, (self._stop,)
-
 
 def _progress(run: RunState) -> str:
     budget = f" of {run.budget:,} ({run.evaluations / run.budget:.0%})" if run.budget else ""
@@ -77,7 +80,7 @@ def _progress(run: RunState) -> str:
     return f"runwatch  {run.evaluations:,}{budget} evaluations, best {best}"
 
 
-def _outlook(run: RunState, stop: Stop | None) -> list[str]:
+def _outlook(run: RunState, may_stop: bool) -> list[str]:
     if len(run.search.trace) < _FEWEST_CHECKPOINTS:
         return ["likely further gain: too early to say"]
 
@@ -85,8 +88,8 @@ def _outlook(run: RunState, stop: Stop | None) -> list[str]:
         return timedelta(seconds=round(evaluations * run.seconds / max(run.evaluations, 1)))
 
     times = []
-    if stop:
-        ahead = _evaluations_to_stop(run, stop)
+    if may_stop:
+        ahead = _evaluations_to_stop(run)
         in_sight = ahead < (math.inf if run.remaining is None else run.remaining)
         times.append(f"likely stop in {duration(ahead)}" if in_sight else "no stop in sight")
     if run.remaining is not None:
@@ -94,9 +97,9 @@ def _outlook(run: RunState, stop: Stop | None) -> list[str]:
     return [f"likely further gain: {run.forecast()}", ", ".join(times)][: 1 + bool(times)]
 
 
-def _evaluations_to_stop(run: RunState, stop: Stop) -> float:
+def _evaluations_to_stop(run: RunState) -> float:
     """When the local scale reaches the tolerance, if it keeps shrinking at its recent rate."""
-    rows, tolerance = run.search.trace.rows, run.tolerance(stop.atol, stop.rtol)
+    rows, tolerance = run.search.trace.rows, run.tolerance()
     then = max(len(rows) - 1 - _TREND_CHECKPOINTS, 0)
     before, now = Summary(rows).scale[[then, -1]]
     if not (tolerance and before > now > 0):

@@ -1,6 +1,7 @@
 """Append a run to a run file while it happens."""
 
 import logging
+import os
 import sqlite3
 import time
 import weakref
@@ -9,12 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.errors import RunFileError
 from runwatch.common.json import dumps
 from runwatch.common.types import PathLike, Settings
 from runwatch.core.generation import Generation
-from runwatch.core.report import Ending
-from runwatch.core.signal import Reason
+from runwatch.core.signal import Ending, Reason
 from runwatch.core.state import RunState
 from runwatch.runs._file import pack, prepare, transaction, write_run
 
@@ -22,6 +23,7 @@ _SECONDS_BETWEEN_WRITES = 1.0
 _NUMBERS_BETWEEN_WRITES = 2_000_000
 
 
+@saved
 @dataclass
 class Journal:
     """What a run has produced, and how much of it is in the file."""
@@ -38,8 +40,12 @@ class Journal:
     id: int | None = None
     chunks: int = 0
     written: object = None
+    process: int = 0
+    """Where the run goes on. A forked child inherits the journal, and must leave it alone."""
 
     def flush(self) -> None:
+        if self.process != os.getpid():
+            return
         run = self.run
         progress = run.evaluations, self.reason, len(run.signals)
         if not run.evaluations or (not self.pending and progress == self.written):
@@ -83,12 +89,14 @@ class Journal:
             logging.getLogger("runwatch").warning("The end of a run was not recorded. %s", error)
 
 
+@saved
 class Recorder:
     def __init__(self, path: PathLike, host: str, run: RunState) -> None:
         self.__setstate__(Journal(prepare(path), host, run))
 
     def generation(self, generation: Generation, run: RunState) -> None:
         journal = self._journal
+        journal.process = os.getpid()
         journal.settings = journal.settings or run.settings
         if len(run.searches) > len(journal.restarts) + 1:
             journal.restarts.append(run.generations - 1)
@@ -113,6 +121,7 @@ class Recorder:
 
     def __setstate__(self, journal: Any) -> None:
         self._journal: Journal = journal
+        journal.process = os.getpid()
         self._due, self._numbers = 0.0, 0
         # A loop that is simply left, by break or Ctrl-C, still gets its last generations written.
         weakref.finalize(self, journal.flush_at_last)

@@ -7,9 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.errors import UnsupportedError
-from runwatch.core.report import Report
-from runwatch.hosts.hosted import HostMonitor, Watcher
+from runwatch.display.report import Report
+from runwatch.hosts.hosted import HostedRun
+from runwatch.hosts.watcher import Watcher
 
 
 class Hook:
@@ -19,7 +21,7 @@ class Hook:
 
     def __init__(self, optimizer: Any, watcher: Watcher) -> None:
         self.optimizer, self.watcher = optimizer, watcher
-        self.monitor: HostMonitor | None = None
+        self.monitor: HostedRun | None = None
 
     @classmethod
     def attach(cls, optimizer: Any, watcher: Watcher) -> Any:
@@ -46,16 +48,16 @@ class Hook:
 
 
 class WatchedFunction:
-    """An optimizer that is a function. `run` takes the function, the watcher and the arguments."""
+    """An optimizer that is a function. A subclass says in `__call__` how one call is watched."""
 
-    def __init__(self, run: Callable[..., Any], function: Callable, watcher: Watcher) -> None:
+    __wrapped__: Callable
+
+    def __init__(self, function: Callable, watcher: Watcher) -> None:
         update_wrapper(self, function)
-        self._run, self._function, self.runwatch = run, function, watcher
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._run(self._function, self.runwatch, *args, **kwargs)
+        self.runwatch = watcher
 
 
+@saved
 class Negated:
     """An objective turned round for a host that only minimises. It pickles for workers."""
 
@@ -63,7 +65,7 @@ class Negated:
         self.function = function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return np.negative(self.function(*args, **kwargs))
+        return -np.asarray(self.function(*args, **kwargs), dtype=float)
 
 
 def require(owner: Any, *names: str) -> None:
@@ -71,7 +73,7 @@ def require(owner: Any, *names: str) -> None:
     if missing := [name for name in names if not hasattr(owner, name)]:
         raise UnsupportedError(
             f"{type(owner).__name__} has no {', '.join(missing)} in this version of its library, "
-            'and runwatch needs that to restart or retune it. policy="stop" still works.'
+            "and runwatch needs that. Upgrade runwatch, or use runwatch.objective."
         )
 
 

@@ -1,0 +1,106 @@
+"""How runwatch's part of a pickled optimizer is stored: as plain, versioned state.
+
+A pickle names only `rebuild`, a format and a kind, so classes may move and be renamed. Changing
+what a kind holds takes a new format, and a step in `runwatch.migration`.
+"""
+
+import copyreg
+import pickle
+from enum import Enum
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+from runwatch.common.errors import RunwatchError
+
+T = TypeVar("T", bound=type)
+
+FORMAT = 2
+KINDS = {
+    "action": "core.signal:Action",
+    "ending": "core.signal:Ending",
+    "reason": "core.signal:Reason",
+    "signal": "core.signal:Signal",
+    "generation": "core.generation:Generation",
+    "ledger": "core.ledger:Ledger",
+    "plan": "core.plan:Plan",
+    "refinement": "core.refinement:Refinement",
+    "search": "core.search:Search",
+    "space": "core.space:Space",
+    "state": "core.state:RunState",
+    "terms": "core.state:Terms",
+    "moment": "encodings.checkpoint:Moment",
+    "precedent": "encodings.checkpoint:Precedent",
+    "trace": "encodings.trace:Trace",
+    "forecast": "model.forecast:Forecast",
+    "model": "model.graph:Model",
+    "limit": "policies:Limit",
+    "observe": "policies:Observe",
+    "refine": "policies:Refine",
+    "restart": "policies:Restart",
+    "retune": "policies:Retune",
+    "stop": "policies:Stop",
+    "executor": "steering.executor:Executor",
+    "adaptive population": "steering.adaptive:AdaptivePopulation",
+    "success history": "steering.success_history:SuccessHistory",
+    "live display": "display.live:LiveProgress",
+    "report": "display.report:Report",
+    "journal": "runs._recording:Journal",
+    "recorder": "runs._recording:Recorder",
+    "hosted run": "hosts.hosted:HostedRun",
+    "monitor": "hosts.monitor:Monitor",
+    "negated": "hosts.hooks:Negated",
+    "options": "hosts.options:Options",
+    "watcher": "hosts.watcher:Watcher",
+    # scipy
+    "scipy function": "adapters._scipy:Function",
+    # lmfit and callbacks
+    # pycma and cmaes
+    # optuna
+    # pymoo
+    # pygmo
+    # nevergrad
+    # pyswarms
+    # mealpy
+}
+"""Each kind's name, which never changes, and where its class is today."""
+
+
+def saved(kind: T) -> T:
+    """Store instances of exactly this class under their name in `KINDS`."""
+    [name] = (name for name, place in KINDS.items() if _is_at(kind, place))
+    copyreg.pickle(kind, partial(_reduce, name))
+    return kind
+
+
+def rebuild(version: int, name: str, *values: Any) -> Any:
+    """An enum member or tuple from its values, or an empty object that pickle then fills."""
+    if version > FORMAT:
+        raise RunwatchError(
+            f"This checkpoint has format {version}, and this runwatch reads up to {FORMAT}. "
+            "Upgrade runwatch."
+        )
+    kind = resolve_name(f"runwatch.{KINDS[name]}")
+    return kind(*values) if values else kind.__new__(kind)
+
+
+def picklable_or_none(function: Any) -> Any:
+    """A lambda passed as `on_signal` is left out of a checkpoint rather than breaking it."""
+    try:
+        pickle.dumps(function)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return None
+    return function
+
+
+def _is_at(kind: type, place: str) -> bool:
+    module, name = place.split(":")
+    return kind.__name__ == name and f"{kind.__module__}.".startswith(f"runwatch.{module}.")
+
+
+def _reduce(name: str, instance: Any) -> tuple:
+    if isinstance(instance, Enum):
+        return rebuild, (FORMAT, name, instance.value)
+    if isinstance(instance, tuple):
+        return rebuild, (FORMAT, name, *instance)
+    return rebuild, (FORMAT, name), instance.__getstate__()

@@ -1,0 +1,80 @@
+"""What a valid point is. Every point that runwatch makes passes through here."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from runwatch.common.checkpoint import saved
+from runwatch.common.types import Array
+
+
+@saved
+class Space:
+    """Points are rows of numbers, in the coordinates in which the driver shows its population."""
+
+    def __init__(
+        self,
+        lower: ArrayLike,
+        upper: ArrayLike,
+        *,
+        whole: ArrayLike = False,
+        categorical: ArrayLike = False,
+        start: tuple[ArrayLike, ArrayLike] | None = None,
+        repair: Callable[[Array], Array] | None = None,
+        constraints: Callable[[Array], Array] | None = None,
+    ) -> None:
+        """
+        Args:
+            lower, upper: The bounds, which may be infinite.
+            whole: Per variable, whether it takes whole numbers only.
+            categorical: Per variable, whether it stands for a choice, so that it has no slope.
+            start: The box where fresh searches begin; by default the bounds.
+            repair: The user's own way to make points valid.
+            constraints: For those that cost no evaluation: a row for each point, feasible if 0 or
+                less throughout. The objective is then never called at an infeasible point.
+        """
+        self.lower, self.upper = np.sort(np.array([lower, upper], dtype=float), axis=0)
+        self.whole = np.broadcast_to(np.asarray(whole, dtype=bool), self.lower.shape).copy()
+        self.categorical = np.broadcast_to(np.asarray(categorical, bool), self.lower.shape).copy()
+        self.lower[self.whole] = np.ceil(self.lower[self.whole])
+        self.upper[self.whole] = np.floor(self.upper[self.whole])
+        low, high = (self.lower, self.upper) if start is None else start
+        self.start = np.clip(low, self.lower, self.upper), np.clip(high, self.lower, self.upper)
+        if not np.isfinite(self.start).all():
+            raise ValueError("A space without bounds needs a region to start in.")
+        self.repair, self.constraints = repair, constraints
+
+    @property
+    def dimension(self) -> int:
+        return len(self.lower)
+
+    @cached_property
+    def width(self) -> Array:
+        """Of the start region."""
+        return self.start[1] - self.start[0]
+
+    @cached_property
+    def continuous(self) -> Array:
+        """Per variable, whether a descent may move it."""
+        return ~self.whole & ~self.categorical & (self.upper > self.lower)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether every point within the bounds is valid as it is."""
+        return not (self.repair or self.whole.any())
+
+    def valid(self, points: Array) -> Array:
+        points = np.minimum(np.maximum(points, self.lower), self.upper)
+        if self.is_plain:
+            return points
+        points = np.where(self.whole, np.round(points), points)
+        return np.asarray(self.repair(points), dtype=float) if self.repair else points
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """A Latin hypercube in the start region. The points have yet to be made `valid`."""
+        strata = rng.permuted(np.tile(np.arange(count), (self.dimension, 1)), axis=1).T
+        shares = (strata + rng.random(strata.shape)) / count
+        # A whole number at a bound gets as wide a share as the others.
+        return self.start[0] - self.whole / 2 + shares * (self.width + self.whole)

@@ -1,0 +1,36 @@
+"""The report as users get it: its data, and the ways to look at it."""
+
+from typing import TYPE_CHECKING
+
+from runwatch.common.checkpoint import saved
+from runwatch.common.types import PathLike
+from runwatch.core.report import ReportData
+from runwatch.display.page import fragment, write_page
+from runwatch.display.text import summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@saved
+class Report(ReportData):
+    """What happened in a run, and why. `print(report)` gives a summary."""
+
+    def plot(self) -> "Figure":
+        """Draw the best value, the forecasts against what came true, diversity and signals."""
+        from runwatch.display.plot import plot_in_pyplot  # matplotlib is an extra.
+
+        return plot_in_pyplot(self)
+
+    def to_html(self, path: PathLike) -> None:
+        """Write the summary and the plot as one self-contained page."""
+        write_page(path, "runwatch report", [(self.host, self)])
+
+    def _repr_html_(self) -> str:
+        return fragment(self)
+
+    def __str__(self) -> str:
+        return "\n".join(summary(self))
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.reason}, best {self.best_value}, {self.evaluations:,} evaluations>"

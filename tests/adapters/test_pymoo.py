@@ -1,0 +1,66 @@
+
+import pytest
+
+from runwatch import Reason, Restart, report, watch
+from tests.adapters.hosts import HOSTS, SIZE
+from tests.support import Logged, rastrigin, sphere
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def test_pymoo_gives_way_only_with_its_default_rule_and_serves_run_after_run():
+    from pymoo.algorithms.soo.nonconvex.de import DE
+    from pymoo.optimize import minimize
+    from pymoo.problems.functional import FunctionalProblem
+    from pymoo.termination.default import DefaultSingleObjectiveTermination
+
+    problem = FunctionalProblem(5, lambda x: 1e-9 * sphere(x), xl=-5.0, xu=5.0)
+    algorithm = watch(DE(pop_size=30, CR=0.5))
+    owned = minimize(problem, algorithm, seed=0)
+    explicit = minimize(
+        problem, algorithm, DefaultSingleObjectiveTermination(), seed=0, save_history=True
+    )
+    assert report(owned).reason is Reason.CONVERGED
+    assert report(owned).budget == 30_000
+    assert owned.F[0] == pytest.approx(1e-9, rel=1e-5, abs=0)
+    assert report(explicit).reason is report(algorithm).reason is Reason.HOST
+    assert report(explicit).generations == len(explicit.history) < 35
+
+
+def test_pymoos_cmaes_is_left_to_the_restarts_that_it_was_given():
+    from pymoo.algorithms.soo.nonconvex.cmaes import CMAES
+    from pymoo.optimize import minimize
+    from pymoo.problems.functional import FunctionalProblem
+
+    problem = FunctionalProblem(2, rastrigin, xl=-5.0, xu=5.0)
+    plain, watched = (
+        minimize(problem, attach(CMAES(restarts=2)), ("n_eval", 20_000), seed=3)
+        for attach in (lambda algorithm: algorithm, watch)
+    )
+    assert watched.F == plain.F
+    assert report(watched).restarts == 2
+    assert report(watched).evaluations == plain.algorithm.evaluator.n_eval
+    assert report(watched).notes == ()
+
+
+def test_a_fault_in_an_adapter_costs_nothing_but_the_watching(monkeypatch):
+    monkeypatch.setattr("runwatch.adapters.pymoo.settings_of", lambda algorithm: 1 / 0)
+    objective = Logged()
+    outcome = HOSTS["pymoo-de"].run(objective, watch, 20)
+    assert len(objective.values) == 20 * SIZE
+    assert outcome.best_value == min(objective.values)
+    assert "Reading pymoo's DE failed" in str(report(outcome.watched))
+
+
+def test_near_restarts_permutations_start_afresh():
+    from pymoo.algorithms.soo.nonconvex.ga import GA
+    from pymoo.operators.crossover.ox import OrderCrossover
+    from pymoo.operators.mutation.inversion import InversionMutation
+    from pymoo.operators.sampling.rnd import PermutationRandomSampling
+    from pymoo.optimize import minimize
+    from pymoo.problems.single.traveling_salesman import create_random_tsp_problem
+
+    operators = {"crossover": OrderCrossover(), "mutation": InversionMutation()}
+    algorithm = watch(GA(20, PermutationRandomSampling(), **operators), Restart(near=True))
+    result = minimize(create_random_tsp_problem(7), algorithm, ("n_gen", 150), seed=0)
+    assert {signal.centre for signal in report(result).signals} == {None}
