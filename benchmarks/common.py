@@ -1,5 +1,6 @@
 """What the benchmarks share: the test problems, cached jobs, intervals and tables."""
 
+import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -16,8 +17,24 @@ from runwatch.display.tasks import tracked
 from runwatch.training.corpus.hosts import HOSTS, Job
 from runwatch.training.corpus.problem import SUITES, Problem
 
-CACHE = Path(".cache/benchmarks")
 RESAMPLES = 400
+
+
+def digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]
+
+
+def _code_and_models() -> Iterable[bytes]:
+    root = Path(__file__).parent.parent
+    for folder in ("runwatch", "adapters", "trained", "benchmarks"):
+        for path in sorted((root / folder).rglob("*")):
+            if path.suffix in (".py", ".json", ".onnx", ".npz"):
+                yield path.read_bytes()
+
+
+CACHE_ROOT = Path(".cache/benchmarks")
+CACHE = CACHE_ROOT / digest(_code_and_models())
+"""Any change to the code or the models starts an empty folder, so no rerun prints old numbers."""
 
 
 class Case(NamedTuple):
@@ -57,10 +74,17 @@ ALL_HOSTS = HOSTS | {"pygmo-sade": pygmo_sade}
 
 
 def cached(
-    folder: str, work: Callable[..., dict], tasks: Iterable[tuple], jobs: int = -1
+    folder: str,
+    work: Callable[..., dict],
+    tasks: Iterable[tuple],
+    jobs: int = -1,
+    root: Path = CACHE,
 ) -> list[dict]:
-    """`work(*task)` for every task, in parallel. Each result is kept, so a rerun resumes."""
-    paths = {CACHE / folder / f"{'_'.join(map(str, task))}.npz": task for task in tasks}
+    """`work(*task)` for every task, in parallel. Each result is kept, so a rerun resumes.
+
+    Work that does not depend on runwatch can outlive its changes under a `root` of its own.
+    """
+    paths = {root / folder / f"{'_'.join(map(str, task))}.npz": task for task in tasks}
     missing = [
         delayed(_store)(path, work, task) for path, task in paths.items() if not path.exists()
     ]
