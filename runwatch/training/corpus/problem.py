@@ -22,6 +22,14 @@ class Problem:
     evaluate: Objective
     optimum: float | None = None
     noisy: bool = False
+    noiseless: Objective | None = None
+    """What a noisy `evaluate` scatters about, where that is known."""
+    integrality: Array | None = None
+    """True for whole-number variables. `evaluate` rounds them, for hosts that cannot."""
+    constraints: Objective | None = None
+    """Maps points to rows of excesses, none of which is positive at a feasible point."""
+    penalty: float = 0.0
+    """A price for a unit of excess that is high enough to keep the optimum feasible."""
 
     @property
     def dimension(self) -> int:
@@ -34,9 +42,34 @@ class Problem:
         """For optimizers whose step sizes suppose that all variables have one scale."""
         lower, width = self.lower, self.upper - self.lower
         box = np.zeros(self.dimension), np.ones(self.dimension)
+        return self.in_terms_of(lambda x: lower + x * width, *box)
+
+    def in_terms_of(self, decode: Objective, lower: Array, upper: Array) -> "Problem":
+        """The same problem over other variables, which `decode` turns into the present ones."""
+
+        def after_decoding(function: Objective) -> Objective:
+            return lambda points: function(decode(points))
+
         return replace(
-            self, lower=box[0], upper=box[1], evaluate=lambda x: self.evaluate(lower + x * width)
+            self,
+            lower=lower,
+            upper=upper,
+            evaluate=after_decoding(self.evaluate),
+            noiseless=after_decoding(self.noiseless) if self.noiseless else None,
+            constraints=after_decoding(self.constraints) if self.constraints else None,
+            integrality=None,
         )
+
+    def penalised(self) -> "Problem":
+        """For optimizers that take no constraints: the excesses become part of the value."""
+        if (constraints := self.constraints) is None:
+            return self
+
+        def evaluate(points: Array) -> Array:
+            excess = np.maximum(constraints(points), 0)
+            return self.evaluate(points) + self.penalty * excess.sum(axis=1)
+
+        return replace(self, evaluate=evaluate, constraints=None)
 
     def __call__(self, point: ArrayLike) -> float:
         return float(self.evaluate(np.asarray(point, dtype=float)[None])[0])

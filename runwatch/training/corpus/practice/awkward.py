@@ -1,0 +1,71 @@
+"""Versions of a family that give a local descent nothing to hold on to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from runwatch.common.types import Array
+from runwatch.training.corpus.practice.family import Family
+from runwatch.training.corpus.problem import Problem
+
+
+def altered(base: Family, change: Callable[[Problem], Problem]) -> Family:
+    return lambda seed: change(base(seed))
+
+
+def penalised(base: Family) -> Family:
+    return altered(base, Problem.penalised)
+
+
+def noisy(base: Family, share: float) -> Family:
+    """Each value is off by about `share` of itself, as a simulation's is."""
+
+    def build(seed: int | Generator) -> Problem:
+        rng = np.random.default_rng(seed)
+        problem = base(rng)
+
+        def evaluate(points: Array) -> Array:
+            return problem.evaluate(points) * rng.lognormal(0, share, len(points))
+
+        return replace(problem, evaluate=evaluate, noisy=True, noiseless=problem.evaluate)
+
+    return build
+
+
+def printed(base: Family, decimals: int) -> Family:
+    """The value is read from a program's output, which has few decimals."""
+
+    def change(problem: Problem) -> Problem:
+        return replace(problem, evaluate=lambda x: problem.evaluate(x).round(decimals))
+
+    return altered(base, change)
+
+
+def snapped(base: Family, steps: int) -> Family:
+    """The objective moves its variables to a grid, and tells nobody."""
+
+    def change(problem: Problem) -> Problem:
+        lower, step = problem.lower, (problem.upper - problem.lower) / steps
+        return problem.in_terms_of(
+            lambda x: lower + step * np.rint((x - lower) / step), lower, problem.upper
+        )
+
+    return altered(base, change)
+
+
+def whole(base: Family, units: Sequence[float]) -> Family:
+    """Each variable counts whole multiples of its unit. A unit of 0 leaves it continuous."""
+    counted = np.array(units) > 0
+    unit = np.where(counted, units, 1.0)
+
+    def change(problem: Problem) -> Problem:
+        lower = np.where(counted, np.ceil(problem.lower / unit), problem.lower)
+        upper = np.where(counted, np.floor(problem.upper / unit), problem.upper)
+        decoded = problem.in_terms_of(
+            lambda x: np.where(counted, unit * np.rint(x), x), lower, upper
+        )
+        return replace(decoded, integrality=counted)
+
+    return altered(base, change)
