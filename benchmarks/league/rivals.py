@@ -6,6 +6,7 @@ SLSQP take constraints; the rest get an exact penalty. Only scipy's DE is told o
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,7 +43,7 @@ def _dual_annealing(problem: Problem, budget: int, seed: int) -> None:
 
 
 def _descent(method: str, options: dict, problem: Problem, budget: int, seed: int) -> None:
-    problem = _evenly_scaled(problem if method == "SLSQP" else problem.penalised())
+    problem = _evenly_scaled(_tempered(problem) if method == "SLSQP" else problem.penalised())
     [start] = problem.sample(1, np.random.default_rng(seed))
     constraints = []
     if problem.constraints:
@@ -78,6 +79,20 @@ def _evenly_scaled(problem: Problem) -> Problem:
     return problem.on_unit_box() if np.ptp(problem.upper - problem.lower) else problem
 
 
+def _tempered(problem: Problem) -> Problem:
+    """SLSQP gives up on large values. Dividing by the first one's root did best in validation."""
+    divisor = None
+
+    def evaluate(points: np.ndarray) -> np.ndarray:
+        nonlocal divisor
+        values = problem.evaluate(points)
+        if divisor is None:
+            divisor = max(abs(values[0]), 1) ** 0.5 if np.isfinite(values[0]) else 1.0
+        return values / divisor
+
+    return replace(problem, evaluate=evaluate)
+
+
 def _bounds(problem: Problem) -> optimize.Bounds:
     return optimize.Bounds(problem.lower, problem.upper)
 
@@ -94,7 +109,7 @@ RIVALS: dict[str, Solver] = {
     BARE_HOST: scipy_de,
     "dual-annealing": _dual_annealing,
     "L-BFGS-B": partial(_descent, "L-BFGS-B", {"ftol": 1e-12, "gtol": 1e-10, "maxfun": 10**9}),
-    "SLSQP": partial(_descent, "SLSQP", {"ftol": 1e-10}),
+    "SLSQP": partial(_descent, "SLSQP", {"ftol": 1e-12}),
     **{
         algorithm: partial(_minion, algorithm)
         for algorithm in ("ARRDE", "jSO", "LSHADE", "BIPOP_aCMAES", "RCMAES")
