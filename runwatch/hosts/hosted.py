@@ -141,9 +141,12 @@ class HostedRun(LiveRun):
             self.note_fault(f"Reading {self.host}", error)
             return CONTINUE
 
-    def in_search(self, search: object) -> None:
-        """For a host that restarts by itself: say which of its searches is under way."""
-        self.run.restarts_itself = True
+    def in_search(self, search: object, outlives_a_stop: bool = False) -> None:
+        """For a host that restarts by itself: say which of its searches is under way.
+
+        With `outlives_a_stop`, a stop ends only one search, so it need not wait for the others.
+        """
+        self.run.restarts_itself = not outlives_a_stop
         if self._host_search not in (None, search):
             self.restarted()
         self._host_search = search
