@@ -62,6 +62,8 @@ class RunState:
     """What a valid point is, where the host says so."""
     restarts_itself: bool = False
     """Whether the host begins a fresh search whenever one has converged."""
+    has_schedule: bool = False
+    """Whether the host's steps depend on how much of its run is left, so that it gains late."""
     can_restart_near: bool | None = None
     """Whether the host follows a restart's `centre` and `radius`; None for the user's own loop."""
     at_checkpoint: bool = False

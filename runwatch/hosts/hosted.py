@@ -59,14 +59,22 @@ class HostedRun(LiveRun):
         run = self.run
         return len(run.searches) > 1 or any(each.outcome == "optimum" for each in run.refinements)
 
+    def progress(self, evaluations: int = 0) -> float:
+        """The share of the current search's budget that is spent after that many more evaluations.
+
+        Once the run is steered, a host's schedule follows this in place of its generations.
+        """
+        spent = self.ledger.evaluations - self.run.search.started_at
+        return min((spent + evaluations) / max(spent + (self.ledger.remaining or 0), 1), 1)
+
     def expect(self, budget: float | None) -> None:
         """The host's own budget, as evaluations of the whole run. It replaces any earlier one."""
         self.ledger.expect(budget)
 
-    def open(self, size: int, may_shrink: bool = False) -> int:
+    def open(self, size: int, may_shrink: bool = False, fewest: int = 1) -> int:
         """Before any evaluation: the first generation's size. One over the budget is refused."""
         wanted = [choose(self.run, size) for choose in self.plan.declared("first_size")]
-        smaller = max(min(wanted, default=size), self.ledger.workers, SMALLEST_SIZE)
+        smaller = max(min(wanted, default=size), self.ledger.workers, SMALLEST_SIZE, fewest)
         if may_shrink and smaller < size and self._learn_space():
             message = f"population {size} -> {smaller}: a small one finds a first optimum sooner"
             self.advise(Signal(Action.RETUNE, message, population=smaller))
