@@ -1,114 +1,233 @@
-"""pyswarms' optimizers. The model follows the personal bests."""
+"""pyswarms' optimizers, inside their own loop. The model follows the personal bests."""
 
+import multiprocessing
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
+from pyswarms.backend import create_swarm, generate_velocity
+from pyswarms.backend.topology import Ring, Star
 from pyswarms.base import DiscreteSwarmOptimizer, SwarmOptimizer
 
-from runwatch.adapters._hook import Hook, Negated, temporarily
-from runwatch.core.signal import Action, Signal
-from runwatch.hosts.hosted import Adapter, HostMonitor
+from runwatch.hosts import (
+    Adapter,
+    Array,
+    Hook,
+    OutOfEvaluations,
+    Population,
+    Settings,
+    Space,
+    Start,
+    Watcher,
+    temporarily,
+)
 
 _TUNABLE = ("w", "c1", "c2")
-_HISTORIES = ("cost", "mean_pbest", "mean_neighbor", "pos", "velocity")
+_FTOL = "pyswarms' ftol"
 
 
-class _Leave(Exception):
+class _Ended(Exception):
     """pyswarms' loop has no other way out that takes effect in the same iteration."""
 
-    def __init__(self, signal: Signal) -> None:
-        self.signal = signal
 
+class _Flight:
+    """One call of `optimize`."""
 
-class _Topology:
-    """The optimizer's topology, which it consults once an iteration, after evaluating."""
+    def __init__(self, optimizer: Any, watcher: Watcher, iters: int, verbose: bool) -> None:
+        self.optimizer, self._iters, self._verbose = optimizer, iters, verbose
+        self.run = watcher.start(iters * optimizer.n_particles, driver=self)
+        self._record = optimizer._populate_history
+        self._handler = getattr(optimizer, "oh", None)
+        self._scheduled = getattr(self._handler, "strategy", {})
+        self.run.run.has_schedule = bool(self._scheduled)
+        self._first = (optimizer.pos_history or [optimizer.swarm.position])[0]
+        self._pending: Callable[[], object] | None = None
+        """A change to the swarm that must wait until the loop is about to evaluate it."""
 
-    def __init__(self, topology: Any, observe: Callable[[], None]) -> None:
-        self._topology, self._observe = topology, observe
-        self.compute_gbest, self.compute_position = (
-            topology.compute_gbest,
-            topology.compute_position,
+    def optimize(self, objective: Callable, processes: int | None) -> tuple[Any, Array]:
+        optimizer, run, swarm = self.optimizer, self.run, self.optimizer.swarm
+        self._objective, run.ledger.workers = objective, processes or 1
+        options = dict(optimizer.options)
+        hooks = {"options": options, "_populate_history": self._after_iteration}
+        hooks |= {"oh": self._on_schedule} if self._scheduled else {}
+        is_drawn = optimizer.init_pos is None and not optimizer.pos_history
+        if (size := run.open(len(swarm.position), is_drawn, self._fewest)) < len(swarm.position):
+            self._pending = partial(self._place, swarm.position[:size], swarm.velocity[:size])
+        with ExitStack() as stack, run, temporarily(optimizer, **hooks):
+            self._pool = processes and stack.enter_context(multiprocessing.Pool(processes))
+            stack.callback(self._hand_back)
+            stack.enter_context(temporarily(swarm, options=swarm.options))
+            with suppress(_Ended, OutOfEvaluations):
+                found = self._fly()
+        if run.is_active and run.ledger.best_x is not None:
+            swarm.best_cost, swarm.best_pos = np.float64(run.ledger.lowest), run.ledger.best_x
+        if run.is_active:
+            found = swarm.best_cost, np.array(swarm.best_pos, ndmin=2)[0]
+        return run.sign * found[0], found[1]
+
+    def read(self) -> Population:
+        swarm = self.optimizer.swarm
+        return Population(swarm.pbest_cost, swarm.pbest_pos)
+
+    def settings(self) -> Settings:
+        options = self.optimizer.options
+        return {name: options[name] for name in _TUNABLE if name not in self._scheduled}
+
+    def configure(self, settings: Settings) -> None:
+        self.optimizer.options.update(settings)
+        self.optimizer.swarm.options = self.optimizer.options
+
+    def reseed(self, start: Start) -> int:
+        optimizer, size = self.optimizer, max(start.size, self._fewest)
+        shape, clamp = (size, optimizer.dimensions), optimizer.velocity_clamp
+        if start.points is not None:
+            points = np.resize(start.points, shape)
+        else:
+            points = create_swarm(*shape, discrete=True, binary=optimizer.binary).position
+        self._pending = partial(
+            self._place, points, start.radius * generate_velocity(*shape, clamp)
         )
+        return size
 
-    def compute_velocity(self, swarm: Any, *args: Any, **kwargs: Any) -> Any:
-        self._observe()
-        if not swarm.best_pos.size:  # With no finite value yet, pyswarms has no leader and fails.
-            swarm.best_pos = swarm.position[0].copy()
-        return self._topology.compute_velocity(swarm, *args, **kwargs)
+    @property
+    def _fewest(self) -> int:
+        """The smallest swarm that has the neighbourhoods which the user asked for."""
+        optimizer = self.optimizer
+        if type(optimizer.top) is Ring:
+            return optimizer.options["k"]
+        return 1 if type(optimizer.top) is Star else optimizer.n_particles
+
+    def _fly(self) -> tuple[Any, Array]:
+        """A steered swarm may be smaller than the user's, and so afford more iterations."""
+        optimizer, run = self.optimizer, self.run
+        while True:
+            self._iterations = 0
+            found = type(optimizer).optimize(
+                optimizer, self._costs, self._iters, None, self._verbose
+            )
+            if self._iterations < self._iters or not run.ledger.is_steered:
+                run.ended_by(_FTOL)
+                return found
+            # Each call forgets the personal bests' costs.
+            restore = partial(setattr, optimizer.swarm, "pbest_cost", optimizer.swarm.pbest_cost)
+            self._pending = self._pending or restore
+
+    def _costs(self, _: Array) -> Array:
+        if self._pending:
+            self._pending()
+            self._pending = None
+        return self._counted(self.optimizer.swarm.position)
+
+    def _counted(self, points: Array) -> Array:
+        self.run.reserve(len(points))
+        if self._pool:
+            shares = np.array_split(points, min(self.run.ledger.workers, len(points)))
+            return self.run.count_all(
+                np.concatenate(self._pool.map(self._objective, shares)), points
+            )
+        return self.run.count_all(self._objective(points), points)
+
+    def _after_iteration(self, entry: Any) -> None:
+        run, swarm = self.run, self.optimizer.swarm
+        self._iterations += 1
+        self._record(entry)
+        if not swarm.best_pos.size and run.is_active:  # With no finite cost yet, pyswarms fails.
+            swarm.best_cost, swarm.best_pos = np.float64(np.inf), swarm.position[0]
+        run.step()
+        if run.done and run.is_active:
+            raise _Ended
+
+    def _on_schedule(self, options: dict, iternow: float, itermax: int) -> dict:
+        if self.run.ledger.is_steered:
+            iternow = self.run.progress() * itermax
+        return self._handler(options, iternow=iternow, itermax=itermax)  # type: ignore[misc]
+
+    def _place(self, points: Array, velocity: Array, costs: Array | None = None) -> None:
+        optimizer, swarm = self.optimizer, self.optimizer.swarm
+        swarm.position = swarm.pbest_pos = optimizer.vh.memory = points
+        swarm.velocity, swarm.n_particles = velocity, len(points)
+        swarm.pbest_cost = np.full(len(points), np.inf) if costs is None else costs
+        leader = swarm.pbest_cost.argmin()
+        swarm.best_cost, swarm.best_pos = swarm.pbest_cost[leader], points[leader]
+        optimizer.top.neighbor_idx = None
+        if hasattr(optimizer, "bh"):
+            optimizer.bh.memory = points
+
+    def _hand_back(self) -> None:
+        """The user's next call needs a swarm of their own size."""
+        swarm, shape = self.optimizer.swarm, self.optimizer.swarm_size
+        self._pool = None
+        if swarm.position.shape != shape:
+            self._place(np.resize(swarm.position, shape), np.resize(swarm.velocity, shape))
+
+
+class _ContinuousFlight(_Flight):
+    def space(self) -> Space:
+        bounds, size = self.optimizer.bounds, self.optimizer.dimensions
+        lower, upper = (np.broadcast_to(side, size) for side in bounds or (-np.inf, np.inf))
+        # Where all began at one value, pyswarms' first velocities spread them by up to 1.
+        margin = 0.5 * (np.ptp(self._first, axis=0) == 0)
+        is_boxed = np.isfinite(lower) & np.isfinite(upper)
+        low = np.where(is_boxed, lower, self._first.min(axis=0) - margin)
+        high = np.where(is_boxed, upper, self._first.max(axis=0) + margin)
+        return Space(lower, upper, start=(low, high))
+
+    def evaluate(self, points: Array) -> tuple[Array, None]:
+        return self._counted(points), None
+
+    def load(self, population: Population) -> int:
+        rows = np.arange(max(len(population.values), self._fewest)) % len(population.values)
+        points = population.positions[rows]
+        self._place(points, np.zeros_like(points), population.values[rows])
+        return len(rows)
+
+    def mirror(self, population: Population) -> str | None:
+        optimizer, ledger = self.optimizer, self.run.ledger
+        values, points, best = population.values, population.positions, population.values.min()
+        mean = values.sum() / len(values)
+        self._record(optimizer.ToHistory(ledger.lowest, mean, best, points, np.zeros(points.shape)))
+        if self._verbose:
+            bar = optimizer.rep.t
+            bar.set_postfix(best_cost=ledger.lowest, refresh=False)
+            bar.update(max(self._iters * ledger.evaluations // (ledger.budget or 1) - bar.n, 0))
+        if optimizer.ftol < 0 or self.run.run.search.updates <= optimizer.ftol_iter:
+            return None
+        bests = np.array(optimizer.mean_neighbor_history[-optimizer.ftol_iter - 1 :])
+        is_calm = np.abs(np.diff(bests)) < optimizer.ftol * (1 + np.abs(bests[:-1]))
+        return _FTOL if is_calm.all() else None
 
 
 class _Hook(Hook):
     methods = ("optimize",)
 
-    def optimize(self, objective_func: Callable, iters: int, *args: Any, **kwargs: Any) -> tuple:
-        optimizer, sign = self.optimizer, self.watcher.sign
-        objective = objective_func if sign == 1 else Negated(objective_func)
-        self.monitor = monitor = self.watcher.start(iters * optimizer.n_particles)
-        topology = _Topology(optimizer.top, lambda: self._observe(monitor))
-        settings, found = dict(optimizer.options), []
-        with monitor, temporarily(optimizer, top=topology, options=dict(settings), init_pos=None):
-            while True:
-                self._recorded = len(optimizer.cost_history)
-                try:
-                    remaining = iters - monitor.run.generations
-                    found.append(self.original("optimize")(objective, remaining, *args, **kwargs))
-                    if len(optimizer.cost_history) > self._recorded:  # ftol left the loop early
-                        monitor.guarded(self._show, monitor)
-                    monitor.ended_by("pyswarms' ftol")
-                    break
-                except _Leave as leave:
-                    swarm = optimizer.swarm
-                    leader = swarm.pbest_cost.argmin()
-                    found.append((swarm.pbest_cost[leader], swarm.pbest_pos[leader].copy()))
-                    if leave.signal.action is Action.STOP:
-                        break
-                    self._restart(monitor, leave.signal, settings)
-        cost, position = min(found, key=lambda pair: pair[0])
-        if len(found) > 1:
-            optimizer.swarm.best_cost, optimizer.swarm.best_pos = cost, position.copy()
-        return sign * cost, position
-
-    def _observe(self, monitor: HostMonitor) -> None:
-        signal = monitor.guarded(self._show, monitor)
-        if signal.action is Action.RETUNE:
-            self.optimizer.options.update(signal.settings or {})
-            self.optimizer.swarm.options = self.optimizer.swarm.options | dict(
-                signal.settings or {}
-            )
-        elif signal.action is not Action.CONTINUE:
-            raise _Leave(signal)
-
-    def _show(self, monitor: HostMonitor) -> Signal:
-        swarm, sign = self.optimizer.swarm, self.watcher.sign
-        self._recorded += 1
-        monitor.count_all(sign * np.asarray(swarm.current_cost), swarm.position)
-        settings = {name: swarm.options[name] for name in _TUNABLE}
-        return monitor.show(sign * swarm.pbest_cost, swarm.pbest_pos, settings=settings)
-
-    def _restart(self, monitor: HostMonitor, signal: Signal, settings: dict) -> None:
-        optimizer = self.optimizer
-        optimizer.options.update(settings)
-        histories = {
-            f"{name}_history": getattr(optimizer, f"{name}_history") for name in _HISTORIES
-        }
-        optimizer.reset()
-        vars(optimizer).update(histories)
-        swarm = optimizer.swarm
-        swarm.position = swarm.pbest_pos = signal.start(swarm.position)
-        swarm.velocity *= signal.radius
-        monitor.restarted()
+    def optimize(
+        self,
+        objective_func: Callable,
+        iters: int,
+        n_processes: int | None = None,
+        verbose: bool = True,
+        **kwargs: Any,
+    ) -> tuple[Any, Array]:
+        kind = _ContinuousFlight if isinstance(self.optimizer, SwarmOptimizer) else _Flight
+        flight = kind(self.optimizer, self.watcher, iters, verbose)
+        self.monitor = flight.run
+        return flight.optimize(partial(objective_func, **kwargs), n_processes)
 
 
-def _adapter(name: str, kind: type) -> Adapter:
-    def accepts(optimizer: Any) -> bool:
-        return isinstance(optimizer, kind)
-
-    near = kind is SwarmOptimizer
-    return Adapter(name, accepts, _Hook.attach, restart=True, retune=_TUNABLE, near=near)
+def _adapter(name: str, kind: type, driver: type) -> Adapter:
+    return Adapter(
+        name,
+        lambda optimizer: isinstance(optimizer, kind),
+        _Hook.attach,
+        retune=_TUNABLE,
+        driver=driver,
+        oldest=("pyswarms", "1.3.0"),
+    )
 
 
 ADAPTERS = [
-    _adapter("pyswarms", SwarmOptimizer),
-    _adapter("pyswarms' BinaryPSO", DiscreteSwarmOptimizer),
+    _adapter("pyswarms", SwarmOptimizer, _ContinuousFlight),
+    _adapter("pyswarms' BinaryPSO", DiscreteSwarmOptimizer, _Flight),
 ]

@@ -8,10 +8,21 @@ import pytest
 
 from runwatch import Stop, report, watch
 from tests.adapters.hosts import HOSTS
-from tests.support import Logged, Near, sphere
+from tests.support import At, Logged, Near, sphere
 
 AT = 300
 CAUTIOUS = Stop(risk=0.001)
+ADAPTIVE = At("retune", 1, settings={"control": "adaptive"})
+
+
+class Smaller:
+    """A policy that only sets the size of the first population."""
+
+    def __init__(self, size):
+        self.first_size = lambda run, users: size
+
+    def decide(self, run):
+        return None
 
 
 def hosts(condition=lambda host: True):
