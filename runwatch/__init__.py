@@ -12,6 +12,7 @@ from runwatch.core.signal import Action, Reason, Signal
 from runwatch.core.state import RunState
 from runwatch.display.report import Report
 from runwatch.hosts.monitor import Monitor
+from runwatch.hosts.objective import objective
 from runwatch.hosts.watch import callback, report, watch
 from runwatch.model.forecast import Forecast
 from runwatch.policies import Limit, Observe, Refine, Restart, Retune, Stop
@@ -36,6 +37,7 @@ __all__ = [
     "Stop",
     "UnsupportedError",
     "callback",
+    "objective",
     "report",
     "watch",
 ]

@@ -50,6 +50,8 @@ KINDS = {
     "hosted run": "hosts.hosted:HostedRun",
     "monitor": "hosts.monitor:Monitor",
     "negated": "hosts.hooks:Negated",
+    "objective": "hosts.objective:Objective",
+    "call reader": "hosts.calls:CallReader",
     "options": "hosts.options:Options",
     "watcher": "hosts.watcher:Watcher",
     # scipy

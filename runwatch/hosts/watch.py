@@ -58,7 +58,7 @@ def report(source: Any) -> Report:
         return holder
     if holder is None:
         raise TypeError(
-            f"This {type(source).__name__} carries no report. Pass the object that watch() or "
-            "callback() returned."
+            f"This {type(source).__name__} carries no report. Pass the object that watch(), "
+            "callback() or objective() returned."
         )
     return holder.report()
