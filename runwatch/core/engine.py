@@ -179,6 +179,15 @@ class Engine:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_on_signal": picklable_or_none(self._on_signal)}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A time limit ends a job and not the run, so the next job has that time again."""
+        vars(self).update(state)
+        if self.ending.reason is Reason.LIMIT:
+            limit = min(self.plan.declared("seconds"), default=math.inf)
+            if self.run.job_seconds >= limit and not self.run.is_spent:
+                self.ledger.paused_at = self.ledger.seconds
+                self.reopen()
+
     def _check_shape(self, generation: Generation) -> None:
         shape, positions = self.run.model.manifest.shape, generation.positions
         if shape and (positions is None or positions.shape != shape):

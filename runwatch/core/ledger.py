@@ -27,6 +27,8 @@ class Ledger:
         self.idle = 0
         """Evaluations that the budget pays for, though nobody made them: half-empty rounds."""
         self.seconds = 0.0
+        self.paused_at = 0.0
+        """The seconds at which a time limit last ended a job that another has carried on."""
         self.is_steered = False
         """Whether runwatch spends evaluations too, so that the host's own count is off."""
         self._started = time.monotonic()

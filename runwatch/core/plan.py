@@ -26,6 +26,7 @@ class Policy(Protocol):
     - `role`, under which it replaces the policy that a preset has for that role;
     - `terms`, the tolerance and the risk that it sets for the whole run;
     - `evaluations`, the most that it will allow, which then counts as the budget;
+    - `seconds`, the time after which it ends a job, whose checkpoint then carries on;
     - `first_size(run, size)`, the population to begin with in place of the host's;
     - `notes(run)`, sentences for the report.
     """

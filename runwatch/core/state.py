@@ -89,6 +89,11 @@ class RunState:
     workers = _from_ledger("workers", "How many points are evaluated side by side.")
 
     @property
+    def job_seconds(self) -> float:
+        """Those that count towards a time limit."""
+        return self.ledger.seconds - self.ledger.paused_at
+
+    @property
     def search(self) -> Search:
         return self.searches[-1]
 

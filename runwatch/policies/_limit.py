@@ -31,7 +31,7 @@ class Limit:
         is_feasible = run.violation == 0
         if self.target is not None and is_feasible and run.lowest <= run.in_user_sign(self.target):
             message = f"the target of {self.target:g} was reached"
-        elif self.seconds is not None and run.seconds >= self.seconds:
+        elif self.seconds is not None and run.job_seconds >= self.seconds:
             message = f"the limit of {self.seconds:g} seconds was reached"
         elif (
             self.evaluations is not None
