@@ -5,6 +5,8 @@ import math
 import time
 from typing import Any
 
+import numpy as np
+
 from runwatch.common.checkpoint import saved
 from runwatch.core.generation import Generation, Ranked
 
@@ -76,14 +78,21 @@ class Ledger:
         ranked, positions = batch.ranked(self.maximize), batch.positions
         self.evaluations += batch.evaluations
         self.non_finite += ranked.failures
-        if self._is_best(ranked.value, ranked.violation):
-            x = None if positions is None else positions[ranked.leader]
-            self._keep(ranked.value, ranked.violation, x)
+        best = ranked
+        if ranked.value == math.inf and batch.violation is not None:
+            # A failure leads by its violation, and must not hide the members that have a value.
+            violation = np.where(np.isfinite(batch.values), batch.violation, np.inf)
+            best = batch._replace(violation=violation).ranked(self.maximize)
+        if self._is_best(best.value, best.violation):
+            x = None if positions is None else positions[best.leader]
+            self._keep(best.value, best.violation, x)
         return ranked
 
     def offer(self, value: float, x: Any, violation: float = 0.0) -> bool:
         """A point that costs nothing now, and whether it is the best."""
         minimised = -value if self.maximize else value
+        if violation:
+            violation = math.inf if math.isnan(violation) else max(violation, 0.0)
         if is_best := self._is_best(minimised, violation):
             self._keep(minimised, violation, x)
         return is_best
