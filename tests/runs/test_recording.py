@@ -156,3 +156,10 @@ def test_a_run_file_of_format_1_opens_whole():
     [generation] = constrained.generations()
     np.testing.assert_equal(generation, ([1, np.nan, 3], None, [0.5, 0, 0], 7))
     assert (constrained.maximize, constrained.censored, constrained.best_value) == (True, True, 3)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="forks")
+def test_a_forked_child_leaves_the_record_to_its_parent():
+    each = "if generation == 20: os.wait() if os.fork() else sys.exit(monitor.report().restarts)"
+    python("import os" + LOOP.format(count=40, dimension=2, each=each)).communicate(timeout=60)
+    assert [len(list(run.generations())) for run in read_runs("runs.db")] == [40]

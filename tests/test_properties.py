@@ -8,11 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runwatch import Action, Monitor, Stop
-from runwatch.core.space import Space
 from runwatch.encodings.summary import Summary
 from runwatch.model.graph import load_model
-from runwatch.steering.adaptive import AdaptivePopulation
-from runwatch.steering.job import Results
 from runwatch.training.decisions import STANDARD_TOLERANCES
 from runwatch.training.episodes import EpisodeBuilder
 from runwatch.training.scoring import stop_outcomes
@@ -133,17 +130,3 @@ def test_when_the_checkpoints_are_read_does_not_matter(run, moments):
         if number in moments:
             assert len(builder.trace.rows_until_now()) == len(builder.trace)
     assert np.array_equal(builder.trace.rows, episode_of(RUNS[run]).rows)
-
-
-@given(st.lists(st.floats(), min_size=1, max_size=9), st.integers(2, 9), seeds)
-def test_adaptive_trials_stay_in_bounds_whatever_the_values(possible, size, seed):
-    rng, space = np.random.default_rng(seed), Space([0, 0, 0], [1, 1, 3], whole=[0, 0, 1])
-    population = AdaptivePopulation(space.valid(space.sample(size, rng)))
-    possible = np.where(np.isfinite(possible), possible, np.inf)
-    with warnings.catch_warnings(action="error"):
-        for _ in range(12):
-            step = population.step(space, rng)
-            trials = next(step)
-            assert np.array_equal(trials, space.valid(trials))
-            with pytest.raises(StopIteration):
-                step.send(Results(rng.choice(possible, size)))

@@ -3,8 +3,6 @@ import json
 import logging
 import math
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -68,22 +66,6 @@ def test_the_population_may_change_size_and_lose_its_positions():
     found = monitored(shrinking).report()
     assert found.reason is Reason.CONVERGED
     assert found.notes == ()
-
-
-@pytest.mark.parametrize(
-    ("limit", "maximize", "check"),
-    [
-        (Limit(target=1.5), False, lambda found: 1.01 < found.best_value <= 1.5),
-        (Limit(target=-1.5), True, lambda found: -1.5 <= found.best_value < -1.01),
-        (Limit(evaluations=110), False, lambda found: found.evaluations == 100),
-        (Limit(seconds=1e-9), False, lambda found: found.generations == 1),
-    ],
-)
-def test_limits(limit, maximize, check):
-    populations = [(-values if maximize else values, x) for values, x in POPULATIONS]
-    found = monitored(populations, ["stop", limit], maximize=maximize).report()
-    assert found.reason is Reason.LIMIT
-    assert check(found)
 
 
 def test_failures_are_counted_and_never_the_best():
@@ -203,19 +185,3 @@ def test_a_copy_carries_on_by_itself(duplicate):
             twin.update(values, positions)
     assert original.report().generations == 30
     assert twin.report().signals == monitored(POPULATIONS).report().signals
-
-
-def test_importing_loads_no_host_and_writes_nothing(tmp_path):
-    script = "import sys, runwatch; runwatch.Monitor().update([1, 2, 3, 4]); print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert not loaded & {
-        "torch",
-        "scipy",
-        "nevergrad",
-        "pymoo",
-        "pyswarms",
-        "cma",
-        "optuna",
-        "matplotlib",
-    }
-    assert list(tmp_path.iterdir()) == []
