@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.dummy import DummyProcess
 from types import TracebackType
 from typing import Any, Self, Unpack
@@ -56,9 +57,9 @@ def objective(
     """
     if not callable(function):
         raise TypeError(f"objective() takes the function to optimize, got {function!r}.")
-    adapter = Adapter("your optimizer", callable, Objective)
-    watcher = Watcher(adapter, Options(policy, **options))
-    return Objective(function, watcher, CallReader(batch, point, value))
+    reader = CallReader(batch, point, value)
+    adapter = Adapter("your optimizer", callable, partial(Objective, reader=reader))
+    return adapter.attach(function, Watcher(adapter, Options(policy, **options)))
 
 
 class Stopped(SystemExit):
