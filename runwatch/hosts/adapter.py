@@ -31,6 +31,8 @@ class Adapter:
     """For one that leaves the acting to runwatch: the class whose methods say what is possible."""
     oldest: tuple[str, str] | None = None
     """The host's distribution, and the oldest version of it that the adapter is tested with."""
+    unwrap: Callable[[Any], Any] | None = None
+    """From an object of the host's to the watched optimizer that it may hold, for `report`."""
 
     @property
     def actions(self) -> frozenset[Action]:

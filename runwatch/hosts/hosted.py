@@ -14,7 +14,7 @@ from runwatch.core.plan import UNDECLARED_ACTIONS, Plan
 from runwatch.core.signal import CONTINUE, Action, Signal
 from runwatch.hosts.live import LiveRun
 from runwatch.hosts.options import Options
-from runwatch.steering.executor import SMALLEST_SIZE, Executor
+from runwatch.steering.executor import Executor
 from runwatch.steering.job import Errand
 
 _OVERRULED_FOR = 10
@@ -74,7 +74,8 @@ class HostedRun(LiveRun):
     def open(self, size: int, may_shrink: bool = False, fewest: int = 1) -> int:
         """Before any evaluation: the first generation's size. One over the budget is refused."""
         wanted = [choose(self.run, size) for choose in self.plan.declared("first_size")]
-        smaller = max(min(wanted, default=size), self.ledger.workers, SMALLEST_SIZE, fewest)
+        fewest = max(fewest, self.ledger.workers, self.executor.smallest_size)
+        smaller = max(min(wanted, default=size), fewest)
         if may_shrink and smaller < size and self._learn_space():
             message = f"population {size} -> {smaller}: a small one finds a first optimum sooner"
             self.advise(Signal(Action.RETUNE, message, population=smaller))

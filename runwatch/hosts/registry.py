@@ -35,6 +35,12 @@ def adapter_for(optimizer: Any) -> Adapter:
     )
 
 
+def watched_within(wrapper: Any) -> Any:
+    """The watched optimizer that a host has wrapped in an object of its own, or None."""
+    inner = (adapter.unwrap(wrapper) for adapter in _candidates(wrapper) if adapter.unwrap)
+    return next((each for each in inner if hasattr(each, "runwatch")), None)
+
+
 def _candidates(optimizer: Any) -> Iterator[Adapter]:
     """The adapters for the packages that `optimizer` or its base classes come from."""
     modules = [

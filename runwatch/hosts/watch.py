@@ -6,7 +6,7 @@ from typing import Any, TypeVar, Unpack
 from runwatch.display.report import Report
 from runwatch.hosts.monitor import Monitor
 from runwatch.hosts.options import OptionArguments, Options
-from runwatch.hosts.registry import adapter_for, built_in
+from runwatch.hosts.registry import adapter_for, built_in, watched_within
 from runwatch.hosts.watcher import Watcher
 from runwatch.policies import PolicyOption
 
@@ -57,6 +57,8 @@ def report(source: Any) -> Report:
     if isinstance(holder, Report):
         return holder
     if holder is None:
+        if (inner := watched_within(source)) is not None:
+            return report(inner)
         raise TypeError(
             f"This {type(source).__name__} carries no report. Pass the object that watch(), "
             "callback() or objective() returned."

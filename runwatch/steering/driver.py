@@ -28,7 +28,10 @@ class Start(NamedTuple):
 
 
 class Driver(Protocol):
-    """Only `read` is required. A driver holds no strategy, and no count of its own."""
+    """Only `read` is required. A driver holds no strategy, and no count of its own.
+
+    It may state a `smallest_size`, where its host needs more than five members.
+    """
 
     def read(self) -> Population:
         """The survivors, personal bests or samples of the generation that has just ended."""

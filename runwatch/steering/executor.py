@@ -68,6 +68,10 @@ class Executor:
                 signal = yield from self._make_generation(self.population)
         return engine.final_signal
 
+    @property
+    def smallest_size(self) -> int:
+        return max(SMALLEST_SIZE, getattr(self.driver, "smallest_size", 0))
+
     def give_up(self) -> None:
         """After a fault, the host goes on by itself."""
         self.population, self._paused = None, {}
@@ -129,7 +133,7 @@ class Executor:
         """No fewer members than workers, and no more than the budget has room for."""
         ledger = self.engine.ledger
         ledger.steer()
-        return int(max(min(max(size, ledger.workers), ledger.room), SMALLEST_SIZE))
+        return int(max(min(max(size, ledger.workers), ledger.room), self.smallest_size))
 
     def _reseed(self, signal: Signal, control: str) -> int:
         run = self.engine.run
