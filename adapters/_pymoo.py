@@ -1,232 +1,294 @@
-"""pymoo's single-objective algorithms, through `minimize`, `next` or ask / tell."""
+"""The algorithms of pymoo that runwatch can steer. Its own points go through their `ask`."""
 
-import copy
 import math
-import pickle
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from cma import CMAOptions
 from pymoo.algorithms.soo.nonconvex.cmaes import CMAES
 from pymoo.algorithms.soo.nonconvex.de import DE
 from pymoo.algorithms.soo.nonconvex.ga import GA
+from pymoo.algorithms.soo.nonconvex.ga_niching import NicheGA
 from pymoo.algorithms.soo.nonconvex.pso import PSO
 from pymoo.core.algorithm import Algorithm
-from pymoo.core.population import Population
-from pymoo.termination.default import DefaultSingleObjectiveTermination
-from pymoo.termination.max_eval import MaximumFunctionCallTermination
-from pymoo.termination.max_gen import MaximumGenerationTermination
+from pymoo.core.meta import Meta
+from pymoo.core.mixed import MixedVariableGA
+from pymoo.core.population import Population as Individuals
+from pymoo.operators.control import NoParameterControl
+from pymoo.termination.fmin import MinimumFunctionValueTermination
+from pymoo.termination.max_time import TimeBasedTermination
+from pymoo.util.optimum import filter_optimum
 
-from runwatch.adapters._hook import Hook
-from runwatch.adapters._pymoo_settings import (
-    has_fixed_de_settings,
-    has_fixed_pso_settings,
-    new_start,
-    retune,
-    settings_of,
+from runwatch.adapters._pymoo_run import RULE, Watched, rules_of
+from runwatch.adapters._pymoo_space import coordinates_of
+from runwatch.hosts import (
+    Action,
+    Adapter,
+    Array,
+    Population,
+    Settings,
+    Space,
+    Start,
+    saved,
+    temporarily,
 )
-from runwatch.common.errors import UnsupportedError
-from runwatch.common.types import Array, Settings
-from runwatch.core.signal import Action, Signal
-from runwatch.hosts.hosted import Adapter, HostMonitor
-
-_CMA_RULES_OFF = {
-    **dict.fromkeys(["tolfun", "tolfunhist", "tolx", "tolstagnation", "tolconditioncov"], 0),
-    **dict.fromkeys(["tolflatfitness", "tolfacupx", "tolupsigma"], math.inf),
-    "tolxstagnation": False,
-}
 
 
-@dataclass
-class _Points:
-    """Only a new best point is ever looked at, so the others are not gathered."""
+class Steered(Watched):
+    """It never lets pymoo initialise again, which would reset the clock and the generations."""
 
-    population: Any
+    methods = (*Watched.methods, "_set_optimum")
+    _coordinates: Any = None
+    _start: Start | None = None
+    _trials: Any = ()
+    """The individuals of runwatch's latest points."""
 
-    def __getitem__(self, member: Any) -> Any:
-        return self.population[member].X
+    def space(self) -> Space | None:
+        found = coordinates_of(self.optimizer)
+        space, self._coordinates = found and found.space(found.rows(self.optimizer.pop)), found
+        return space
 
-
-class _Hook(Hook):
-    """`minimize` copies the algorithm and this hook with it, so each copy has its own run."""
-
-    methods = ("setup", "run", "advance", "result")
-    _incumbent: Any = None
-    _settings_at_start: Settings | None = None
-    _put_back: dict[str, Any] | None = None
-    """The algorithm's own attributes, while a restart has replaced them for one generation."""
-
-    def __deepcopy__(self, memo: dict) -> "_Hook":
-        if self.optimizer.history is None:  # `save_history` is taking one of its snapshots.
-            return self
-        twin = memo[id(self)] = copy.copy(self)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin
-
-    def install(self) -> None:
-        if self.optimizer.problem is not None:  # It was set up before it was watched.
-            self._prepare(is_termination_given=False)
-        super().install()
-
-    def setup(self, problem: Any, *args: Any, **kwargs: Any) -> Any:
-        algorithm = self.original("setup")(problem, *args, **kwargs)
-        self._prepare("termination" in kwargs)
-        self.monitor, self._incumbent = None, None
-        return algorithm
-
-    def _prepare(self, is_termination_given: bool) -> None:
-        algorithm, rule = self.optimizer, self.optimizer.termination
-        if (count := algorithm.problem.n_obj) != 1:
-            raise UnsupportedError(f"runwatch follows one objective, and this problem has {count}.")
-        if not self.watcher.plan.owns_convergence:
-            return
-        if not is_termination_given and _is_default(rule):
-            rule.criteria = [rule.max_gen, rule.max_evals]
-        if isinstance(algorithm, CMAES) and not algorithm.restarts:  # Restarts need the rules.
-            defaults = CMAES().options
-            given = {
-                name: v
-                for name, v in algorithm.options.items()
-                if name in _CMA_RULES_OFF and v != defaults.get(name)
-            }
-            algorithm.options |= _CMA_RULES_OFF | given
-
-    def _current(self) -> HostMonitor:
-        self.monitor = self.monitor or self.watcher.start()
-        return self.monitor
-
-    def run(self) -> Any:
-        with self._current():
-            return self.original("run")()
-
-    def advance(self, infills: Any = None, **kwargs: Any) -> Any:
-        algorithm, monitor = self.optimizer, self._current()
-        if infills is not None:
-            monitor.guarded(self._count, monitor, infills)
-        self.original("advance")(infills, **kwargs)
-        monitor.guarded(self._observe, monitor)
-        if algorithm.termination.has_terminated():
-            monitor.ended_by("pymoo's termination")
-            return self.result()
-        if monitor.stopped:
-            algorithm.termination.terminate()
-            algorithm.termination.update(algorithm)
-            algorithm.finalize()
-            return self.result()
-        return algorithm.opt
-
-    def result(self) -> Any:
-        algorithm = self.optimizer
-        if self._incumbent is not None:
-            algorithm.opt = self._best_of(Population.merge(self._incumbent, algorithm.opt))
-        result = self.original("result")()
-        if self.watcher.sign < 0 and result.F is not None:
-            result.F = -result.F
-        result.runwatch = self
-        return result
-
-    def _count(self, monitor: HostMonitor, infills: Any) -> None:
-        values = _values(infills)
-        failures = monitor.run.non_finite
-        monitor.count_all(values, _Points(infills), self._violations(infills))
-        if self.watcher.sign < 0 or (monitor.plan.actions and monitor.run.non_finite > failures):
-            mended = np.where(np.isfinite(values), self.watcher.sign * values, np.inf)
-            infills.set("F", mended[:, None])
-
-    def _violations(self, population: Any) -> Array | None:
-        if self.optimizer.problem.has_constraints():
-            return population.get("CV")[:, 0]
-        return None
-
-    def _observe(self, monitor: HostMonitor) -> None:
-        algorithm = self.optimizer
-        population = algorithm.pop
-        if monitor.run.generations < 2:  # The first generation of CMAES has a size of its own.
-            monitor.expect(self._budget(monitor) if monitor.run.generations else None)
-        if self._put_back:
-            vars(algorithm).update(self._put_back)
-            self._put_back = None
-        positions = np.array([member.X for member in population.tolist()])
-        monitor.run.can_restart_near = positions.dtype.kind == "f"
-        signal = monitor.show(
-            self.watcher.sign * _values(population),
-            positions if positions.dtype.kind in "fiub" and positions.ndim == 2 else None,
-            violation=self._violations(population),
-            settings=settings_of(algorithm),
+    def ask(self) -> Any:
+        """Runwatch's own points, or the first of a new search. None when it is pymoo's turn."""
+        algorithm, coordinates = self.optimizer, self._coordinates
+        if requests := self.monitor.requests():
+            self._trials = coordinates.individuals([point for _, point in requests])
+            for member, (ticket, _) in zip(self._trials.tolist(), requests, strict=True):
+                member.data["ticket"] = ticket
+            return self._trials
+        if self._start is None:
+            return None
+        if self._start.points is not None:
+            return coordinates.individuals(self._start.points)
+        return algorithm.initialization.do(
+            algorithm.problem, self._start.size, random_state=algorithm.random_state
         )
-        if signal.action is Action.RETUNE:
-            self._settings_at_start = self._settings_at_start or settings_of(algorithm)
-            retune(algorithm, signal.settings or {})
-        elif signal.action is Action.RESTART and not algorithm.termination.has_terminated():
-            self._restart(monitor, signal)
-        elif isinstance(algorithm, CMAES) and algorithm.restarts and algorithm.es.gi_frame:
-            # pymoo counts its restarts in a generator, which has the next points ready by now.
-            monitor.in_search(algorithm.es.gi_frame.f_locals["irun"])
 
-    def _budget(self, monitor: HostMonitor) -> float:
-        run, limits = monitor.run, [math.inf]
-        cost = len(self.optimizer.off)
-        for rule in _rules(self.optimizer.termination):
-            if isinstance(rule, MaximumGenerationTermination) and rule.n_max_gen:
-                limits.append(run.evaluations + cost * (rule.n_max_gen - self.optimizer.n_gen + 1))
-            elif isinstance(rule, MaximumFunctionCallTermination) and rule.n_max_evals:
-                limits.append(rule.n_max_evals)
-        return min(limits)
+    def reseed(self, start: Start) -> int:
+        initialization = self.optimizer.initialization
+        self._start, given = start, initialization.sampling
+        if start.points is not None or callable(given):
+            return start.size
+        # The user's own points are the only ones that are known to be valid.
+        initialization.sampling = given.get("X") if isinstance(given, Individuals) else given
+        return len(given)
 
-    def _restart(self, monitor: HostMonitor, signal: Signal) -> None:
+    def mirror(self, population: Population) -> str | None:
         algorithm = self.optimizer
-        earlier = Population.empty() if self._incumbent is None else self._incumbent
-        self._incumbent = self._best_of(Population.merge(earlier, algorithm.opt))
-        algorithm.is_initialized = False
-        retune(algorithm, self._settings_at_start or {})
-        if isinstance(algorithm, CMAES):
-            algorithm.options["seed"] = int(algorithm.random_state.integers(1, 2**31))
-            if signal.population:
-                algorithm.options["popsize"] = signal.population
+        algorithm.pop = self._individuals(population)
+        self.align_generation()
+        algorithm._post_advance()
+        return None if algorithm.has_next() else RULE
+
+    def _set_optimum(self) -> None:
+        if self.monitor.ledger.is_steered:
+            members = Individuals(self.best) if self.best else self.optimizer.pop
+            self.optimizer.opt = members[:1]
         else:
-            if signal.population and isinstance(algorithm, DE | GA):
-                growth = signal.population / algorithm.pop_size
-                algorithm.n_offsprings = round(algorithm.n_offsprings * growth)
-            algorithm.pop_size = signal.population or algorithm.pop_size
-        start = new_start(algorithm, signal)
-        self._put_back = {name: getattr(algorithm, name) for name in start}
-        vars(algorithm).update(start)
-        monitor.restarted()
+            self.original("_set_optimum")()
 
-    @staticmethod
-    def _best_of(population: Any) -> Any:
-        return population[np.lexsort((_values(population), population.get("CV")[:, 0]))[:1]]
+    def _next_infills(self) -> Any:
+        if (infills := self.ask()) is None:
+            return self._own_infills()
+        for member in infills.tolist():
+            member.data["n_gen"] = member.data["n_iter"] = self.optimizer.n_gen
+        return infills
+
+    def _own_infills(self) -> Any:
+        return super()._next_infills()
+
+    def _tell(self, infills: Any, **kwargs: Any) -> None:
+        if self._start is None:
+            super()._tell(infills, **kwargs)
+        else:
+            self._begin(infills, self._start.radius)
+            self._note(infills)
+            self.optimizer._post_advance()
+
+    def _answer(self, members: list[Any]) -> None:
+        algorithm, run = self.optimizer, self.monitor
+        self._note(Individuals(members))
+        self._set_optimum()
+        # The other rules keep a window of generations, which a refinement's steps would fill.
+        limits = TimeBasedTermination | MinimumFunctionValueTermination
+        if any(rule.update(algorithm) >= 1 for rule in rules_of(algorithm.termination, limits)):
+            run.ended_by(RULE)
+        has_constraints = algorithm.problem.has_constraints()
+        for member in members:
+            constraints = _signed_constraints(member) if has_constraints else None
+            run.answer(member.data.pop("ticket"), member.f, constraints)
+
+    def _note(self, infills: Any) -> None:
+        algorithm = self.optimizer
+        algorithm.off = infills
+        if algorithm.archive is not None:
+            algorithm.archive = algorithm.archive.add(infills)
+
+    def _begin(self, members: Any, radius: float = 1) -> None:
+        """Let the algorithm carry on from these, as from a first population."""
+        algorithm, self._start = self.optimizer, None
+        algorithm.pop = members
+        self._resize(len(members))
+        steps = {n: radius * step for n, step in vars(algorithm).items() if n in ("sigma", "V_max")}
+        with temporarily(algorithm, **steps):
+            algorithm._initialize_advance(infills=members)
+
+    def _resize(self, size: int) -> None:
+        algorithm = self.optimizer
+        if hasattr(algorithm, "n_offsprings"):
+            algorithm.n_offsprings = math.ceil(algorithm.n_offsprings * size / algorithm.pop_size)
+        algorithm.pop_size = size
+
+    def _individuals(self, population: Population) -> Any:
+        """Those that were evaluated, since they hold the constraints and the user's own data."""
+        problem, coordinates = self.optimizer.problem, self._coordinates
+        seen = [*self._trials, *self.optimizer.pop.tolist()]
+        known = {(x.tobytes(), m.f): m for x, m in zip(coordinates.rows(seen), seen, strict=True)}
+        members = []
+        for row, (x, value) in enumerate(zip(population.positions, population.values, strict=True)):
+            if (member := known.get((x.tobytes(), value))) is None:
+                [member] = coordinates.individuals([x])
+                violation = 0.0 if population.violation is None else population.violation[row]
+                member.set_by_dict(F=np.array([value]), CV=np.array([violation]), n_gen=1)
+                member.G, member.H = np.zeros(problem.n_ieq_constr), np.zeros(problem.n_eq_constr)
+            members.append(member)
+        return Individuals(members)
+
+    def _positions(self, members: list[Any]) -> Array | None:
+        return self._coordinates.rows(members) if self._coordinates else super()._positions(members)
+
+    def _open(self, infills: Any) -> Any:
+        algorithm, run = self.optimizer, self.monitor
+        algorithm.pop, run.ledger.workers = infills, _workers(algorithm.problem.elementwise_runner)
+        may_shrink = hasattr(self, "load") and callable(algorithm.initialization.sampling)
+        if (size := run.open(self._origin[1], may_shrink)) == self._origin[1]:
+            return infills
+        self._resize(size)
+        return infills[:size]
 
 
-def _values(population: Any) -> Array:
-    return np.array([member.F.item() for member in population.tolist()], dtype=float)
+@saved
+class Evolution(Steered):
+    @property
+    def smallest_size(self) -> int:
+        """DE needs a target, a base and up to two differences."""
+        return 6 if isinstance(self.optimizer, DE) else 0
+
+    def load(self, population: Population) -> None:
+        self._begin(self._individuals(population))
+
+    def _planned_cost(self) -> int:
+        return getattr(self.optimizer, "n_offsprings", self.optimizer.pop_size)
 
 
-def _is_default(rule: Any) -> bool:
-    default = DefaultSingleObjectiveTermination()
-    return type(rule) is type(default) and pickle.dumps(rule) == pickle.dumps(default)
+@saved
+class FixedDE(Evolution):
+    def settings(self) -> Settings:
+        return {name: getattr(self.optimizer.mating, name).value for name in ("F", "CR")}
+
+    def configure(self, settings: Settings) -> None:
+        for name, value in settings.items():
+            getattr(self.optimizer.mating, name).set(float(np.mean(value)))
 
 
-def _rules(termination: Any) -> Iterator[Any]:
-    """The rules of which any one ends the run."""
-    yield termination
-    if type(termination).__name__ != "TerminateIfAll":
-        for inner in getattr(termination, "criteria", getattr(termination, "terminations", ())):
-            yield from _rules(inner)
+@saved
+class Swarm(Evolution):
+    def _own_infills(self) -> Any:
+        algorithm = self.optimizer
+        if not self.monitor.ledger.is_steered:
+            return super()._own_infills()
+        # The swarm flies towards `opt`, which must not be the best of an earlier search.
+        with temporarily(algorithm, opt=filter_optimum(algorithm.pop, least_infeasible=True)):
+            return super()._own_infills()
+
+    def _open(self, infills: Any) -> Any:
+        if self.monitor.plan.actions - {Action.STOP} and self._origin[1] == len(infills):
+            # PSO repairs all but its first points, and one of those could stay the best.
+            self.optimizer.repair(self.optimizer.problem, infills)
+        return super()._open(infills)
 
 
-def _adapter(name: str, accepts: Callable, restart: bool, tunable: tuple[str, ...] = ()) -> Adapter:
-    return Adapter(name, accepts, _Hook.attach, restart, tunable, constraints=True, near=restart)
+@saved
+class FixedSwarm(Swarm):
+    def settings(self) -> Settings:
+        return {name: getattr(self.optimizer, name) for name in ("w", "c1", "c2")}
+
+    def configure(self, settings: Settings) -> None:
+        vars(self.optimizer).update(settings)
+
+
+@saved
+class Strategy(Steered):
+    _own_budget = math.inf
+
+    def reseed(self, start: Start) -> int:
+        self.optimizer.options |= {"seed": start.seed, "maxiter": math.inf}
+        return super().reseed(start)
+
+    def _resize(self, size: int) -> None:
+        self.optimizer.options["popsize"] = size
+
+    def _own_infills(self) -> Any:
+        algorithm, run = self.optimizer, self.monitor
+        if algorithm.restarts and algorithm.is_initialized and algorithm.es.gi_frame:
+            # pymoo counts its restarts in a generator, which has the next points ready by now.
+            run.guarded(lambda: run.in_search(algorithm.es.gi_frame.f_locals["irun"]))
+        return super()._own_infills()
+
+    def _open(self, infills: Any) -> Any:
+        algorithm, options = self.optimizer, self._cma_options()
+        generations = math.inf if algorithm.restarts else options["maxiter"]
+        spent = min(options["maxfevals"], generations * options["popsize"])
+        self._own_budget = len(infills) + spent + 1  # It ends by evaluating its mean.
+        self.monitor.expect(self._budget())
+        return super()._open(infills)
+
+    def _planned_cost(self) -> int:
+        return int(self._cma_options()["popsize"]) if self.optimizer.parallelize else 1
+
+    def _budget(self) -> float:
+        return min(super()._budget(), self._own_budget)
+
+    def _cma_options(self) -> dict[str, float]:
+        names = "popsize", "maxiter", "maxfevals"
+        options = CMAOptions({n: v for n, v in self.optimizer.options.items() if n in names})
+        return options.complement().evalall({"N": self.optimizer.problem.n_var})
+
+
+def _signed_constraints(member: Any) -> Array:
+    slack = member.config["cv_eq"]["eps"]
+    return np.concatenate([member.G, member.H - slack, -member.H - slack])
+
+
+def _workers(runner: Any) -> int:
+    pool = getattr(getattr(runner, "starmap", None), "__self__", None)
+    count = getattr(pool, "_processes", getattr(runner, "n_jobs", 1))
+    return count if count > 0 else os.cpu_count() or 1
+
+
+def _adapter(
+    name: str, driver: Any, kinds: Any, condition: Callable = bool, retune: tuple[str, ...] = ()
+) -> Adapter:
+    def accepts(algorithm: Any) -> bool:
+        # NicheGA's result is all of its niches, and a wrapper changes what is feasible as it goes.
+        is_possible = driver is Watched or not isinstance(algorithm, NicheGA | Meta)
+        return isinstance(algorithm, kinds) and is_possible and condition(algorithm)
+
+    declared: dict[str, Any] = {"retune": retune, "constraints": True, "driver": driver}
+    return Adapter(name, accepts, driver.attach, **declared, oldest=("pymoo", "0.6.2"))
+
+
+def _is_fixed(de: Any) -> bool:
+    return isinstance(getattr(de.mating, "control", None), NoParameterControl)
 
 
 ADAPTERS = [
-    _adapter("pymoo's DE", has_fixed_de_settings, True, ("F", "CR", "control")),
-    _adapter("pymoo's PSO with adaptive=False", has_fixed_pso_settings, True, ("w", "c1", "c2")),
-    _adapter(
-        "pymoo's GA, CMAES and self-adapting DE and PSO",
-        lambda algorithm: isinstance(algorithm, GA | CMAES | DE | PSO),
-        True,
-    ),
-    _adapter("other pymoo algorithms", lambda algorithm: isinstance(algorithm, Algorithm), False),
+    _adapter("pymoo's DE", FixedDE, DE, _is_fixed, ("F", "CR")),
+    _adapter("pymoo's PSO", Swarm, PSO, lambda pso: pso.adaptive),
+    _adapter("pymoo's PSO with adaptive=False", FixedSwarm, PSO, retune=("w", "c1", "c2")),
+    _adapter("pymoo's GA and self-adapting DE", Evolution, GA | MixedVariableGA | DE),
+    _adapter("pymoo's CMAES", Strategy, CMAES),
+    _adapter("other pymoo algorithms", Watched, Algorithm),
 ]

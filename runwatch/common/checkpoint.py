@@ -60,6 +60,14 @@ KINDS = {
     # pycma and cmaes
     # optuna
     # pymoo
+    "pymoo watched": "adapters._pymoo_run:Watched",
+    "pymoo evolution": "adapters._pymoo:Evolution",
+    "pymoo fixed DE": "adapters._pymoo:FixedDE",
+    "pymoo swarm": "adapters._pymoo:Swarm",
+    "pymoo fixed swarm": "adapters._pymoo:FixedSwarm",
+    "pymoo strategy": "adapters._pymoo:Strategy",
+    "pymoo coordinates": "adapters._pymoo_space:Coordinates",
+    "pymoo named coordinates": "adapters._pymoo_space:NamedCoordinates",
     # pygmo
     # nevergrad
     # pyswarms

@@ -80,7 +80,7 @@ def nevergrad(call, kind, loop=False):
     return Outcome(optimizer, optimizer.recommend().value)
 
 
-def pymoo(call, name, **options):
+def pymoo(call, name, loop=False, **options):
     from pymoo.optimize import minimize
     from pymoo.problems.functional import FunctionalProblem
 
@@ -88,7 +88,12 @@ def pymoo(call, name, **options):
     algorithm = call.watch(kind(pop_size=call.size, **options))
     problem = FunctionalProblem(call.dimension, call.objective, xl=-5.0, xu=5.0)
     limit = ("n_gen", call.generations)
-    result = minimize(problem, algorithm, limit, seed=call.seed, callback=lambda _: call.callback())
+    settings = {"termination": limit, "seed": call.seed, "callback": lambda _: call.callback()}
+    if loop:
+        algorithm.setup(problem, **settings)
+        while algorithm.has_next():
+            algorithm.tell(algorithm.evaluator.eval(problem, algorithm.ask()))
+    result = algorithm.result() if loop else minimize(problem, algorithm, **settings)
     return Outcome(algorithm, result.X.reshape(-1, call.dimension)[0], result.F.ravel()[0])
 
 
@@ -218,6 +223,7 @@ HOSTS = {
     "nevergrad-cma": Host(nevergrad, {"kind": "cma"}, retune=SIGMA),
     "pymoo-de": Host(pymoo, {"name": "DE"}, retune=DE),
     "pymoo-pso": Host(pymoo, {"name": "PSO", "adaptive": False, "w": 0.5}, retune=PSO),
+    "pymoo-pso-loop": Host(pymoo, {"name": "PSO", "loop": True}),
     "pymoo-ga": Host(pymoo, {"name": "GA"}),
     "pymoo-cmaes": Host(pymoo, {"name": "CMAES"}),
     "pyswarms": Host(pyswarms, {}, retune=PSO),

@@ -44,7 +44,7 @@ def test_pymoos_cmaes_is_left_to_the_restarts_that_it_was_given():
 
 
 def test_a_fault_in_an_adapter_costs_nothing_but_the_watching(monkeypatch):
-    monkeypatch.setattr("runwatch.adapters.pymoo.settings_of", lambda algorithm: 1 / 0)
+    monkeypatch.setattr("runwatch.adapters._pymoo.FixedDE.settings", lambda algorithm: 1 / 0)
     objective = Logged()
     outcome = HOSTS["pymoo-de"].run(objective, watch, 20)
     assert len(objective.values) == 20 * SIZE
