@@ -1,231 +1,203 @@
-"""pycma: `CMAEvolutionStrategy` through `optimize` or ask / tell, and `fmin2`."""
+"""pycma: `CMAEvolutionStrategy`, and `fmin`, `fmin2` and `fmin_con2`, which build such."""
 
 import inspect
 import math
 from collections.abc import Callable
-from functools import partial
+from contextlib import ExitStack
+from operator import itemgetter
 from typing import Any
 
 import cma
 import numpy as np
 
-from runwatch.adapters._hook import Hook, WatchedFunction
-from runwatch.core.signal import Action, Reason, Signal
-from runwatch.hosts.hosted import Adapter, HostMonitor, Watcher
-
-_CONVERGENCE_RULES = (
-    *("tolfun", "tolfunhist", "tolfunrel", "tolflatfitness", "tolstagnation", "tolconditioncov"),
-    *("tolx", "tolxstagnation", "tolfacupx", "tolupsigma", "noeffectaxis", "noeffectcoord"),
+from runwatch.adapters._cma_loop import Strategy
+from runwatch.adapters._cma_strategy import penalty_behind, unpenalised
+from runwatch.hosts import (
+    Action,
+    Adapter,
+    Array,
+    HostedRun,
+    Negated,
+    Reason,
+    WatchedFunction,
+    Watcher,
+    saved,
+    temporarily,
 )
-_WORKABLE_STEPS = 1e-100, 1e100
-"""Beyond these pycma's arithmetic soon fails, so its own rules apply again."""
 
 
-class _Hook(Hook):
-    methods = ("optimize", "tell2", "stop")  # pycma's `tell` hands over to `tell2`.
+@saved
+class Minimizer(WatchedFunction):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        function = self.__wrapped__
+        is_fmin = function is cma.fmin
+        # fmin takes the arguments of fmin2, though its signature does not name them.
+        call = inspect.signature(cma.fmin2 if is_fmin else function).bind(*args, **kwargs)
+        given = dict(call.arguments)
+        given |= given.pop("kwargs_fmin", {})
+        if not (given["objective_function"] or given.get("parallel_objective")):
+            return function(*args, **kwargs)  # That asks for the default options.
+        result, run = Call(self.runwatch, given).minimize(function)
+        if is_fmin:
+            best = result[-2].best
+            return best.x, run.sign * best.f, best.evals, *result[3:]
+        is_better = run.is_active and run.ledger.violation == 0
+        return run.ledger.best_x.copy() if is_better else result[0], result[1]
 
-    def __init__(self, optimizer: Any, watcher: Watcher, options: Any = None) -> None:
-        super().__init__(optimizer, watcher)
-        self._sign = watcher.sign
-        """What turns the values passed to `tell` into the ones that pycma minimises."""
-        given = (optimizer.inopts if options is None else options) or {}
-        defaults = cma.CMAOptions()
-        explicit = {
-            defaults.corrected_key(k) for k, v in given.items() if str(v) != defaults.get(k)
-        }
-        self._overruled = {
-            rule: optimizer.opts.get(rule)
-            for rule in _CONVERGENCE_RULES
-            if watcher.plan.owns_convergence and rule not in explicit
-        }
 
-    def _current(self) -> HostMonitor:
-        if self.monitor is None:
-            es = self.optimizer
-            by_iterations = (np.ceil(es.opts["maxiter"]) - es.countiter) * es.popsize
-            self.monitor = self.watcher.start(
-                min(by_iterations, es.opts["maxfevals"] - es.countevals)
+@saved
+class Call(Strategy):
+    """One call. It moves on from strategy to strategy as pycma makes its own restarts."""
+
+    def __init__(self, watcher: Watcher, given: dict[str, Any]) -> None:
+        super().__init__(None, watcher)
+        self.monitor = self.run = watcher.start(driver=self)
+        self.given: dict[str, Any] | None = given
+        """None once the call is over, and the strategy is watched like any other."""
+        self._searches = 0
+
+    def minimize(self, function: Callable) -> tuple[Any, HostedRun]:
+        assert self.given is not None
+        run, given = self.run, dict(self.given)
+        own = given.get("init_callback") or []
+        given["init_callback"] = [self._attach, *([own] if callable(own) else own)]
+        if run.sign < 0 and given.get("gradf"):
+            given["gradf"] = Negated(given["gradf"])
+        if parallel := given.get("parallel_objective"):
+            given["parallel_objective"] = Counted(parallel, self, is_batch=True)
+            run.ledger.workers = getattr(parallel, "processes", None) or 1
+        with run, ExitStack() as undo:
+            undo.callback(setattr, self, "given", None)
+            if isinstance(objective := given["objective_function"], cma.ConstrainedFitnessAL):
+                self.penalty = objective
+                undo.enter_context(temporarily(objective, fun=Counted(objective.fun, self)))
+            elif objective:
+                given["objective_function"] = Counted(objective, self)
+            result = function(**given)
+            self._conclude(run, f"pycma's {' and '.join(self.optimizer.stop(check=False))}")
+        return result, run
+
+    def violation(self) -> float:
+        """Of the point that is being evaluated. pycma calls `constraints=` only afterwards."""
+        if self.penalty:
+            return sum(max(value, 0.0) for value in self.penalty.G[-1])
+        return math.inf if self.given and self.given.get("constraints") else 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"given": None}
+
+    def _attach(self, es: Any) -> None:
+        assert self.given is not None
+        self.optimizer, self._searches = es, self._searches + 1
+        self._waiting, self._is_sidelined, self._met = [], False, {}
+        if isinstance(es.objective_function, cma.ConstrainedFitnessAL):
+            self.penalty = es.objective_function
+        self.install(None if self.given["x0"] is es else self.given.get("options") or {})
+        self._before = es.countiter, es.countevals - self.run.ledger.evaluations, es.popsize
+        self._current()
+        if self._searches == 1:
+            self.run.open(es.popsize)
+
+    def _current(self) -> HostedRun:
+        self.run.in_search(self._searches, outlives_a_stop=True)
+        return super()._current()
+
+    def _budget(self) -> float:
+        """With restarts, `maxiter` bounds each search and not the run."""
+        if not (restarts := self.given and self.given.get("restarts")):
+            return (
+                self._expected if self.given is None and self._searches > 1 else super()._budget()
             )
-        return self.monitor
+        most = restarts.get("maxfevals", math.inf) if isinstance(restarts, dict) else math.inf
+        return min(self.optimizer.opts["maxfevals"] - self._before[1], most)
 
-    def optimize(self, *args: Any, **kwargs: Any) -> Any:
-        optimize = self.original("optimize")
-        given = inspect.signature(optimize).bind(*args, **kwargs).arguments
-        if self.done:
-            self.monitor = None
-        with self._current() as monitor:
-            for limit in (
-                given.get("maxfun"),
-                (given.get("iterations") or 0) * self.optimizer.popsize,
-            ):
-                monitor.expect(limit and monitor.run.evaluations + limit)
-            optimize(*args, **kwargs)
-            monitor.ended_by("pycma's optimize")
-        return self.optimizer
+    def _count(self, run: HostedRun, told: Array, points: Array, constraints: Any) -> tuple:
+        if self.given is None:
+            return super()._count(run, told, points, constraints)
+        if self.penalty:
+            return unpenalised(self.penalty, told)
+        if constraints is not None:
+            violations = np.maximum(constraints, 0).reshape(len(told), -1).sum(axis=1)
+            for value, point, violation in zip(told.tolist(), points, violations, strict=True):
+                run.ledger.offer(run.sign * value, point, float(violation))
+        return told, constraints
 
-    def tell2(
-        self, solutions: Any, function_values: Any, constraints_values: Any = None, **kwargs: Any
-    ) -> Any:
-        monitor = self._current()
-        values = self._sign * np.array(function_values, dtype=float)  # pycma edits the list.
-        positions = np.array(solutions, dtype=float)
-        if self._sign < 0 or (monitor.plan.actions and -math.inf in values):
-            function_values = np.where(values == -math.inf, math.inf, values).tolist()
-        told = self.original("tell2")(solutions, function_values, constraints_values, **kwargs)
-        signed = self.watcher.sign * values
-        monitor.guarded(self._observe, monitor, signed, positions, constraints_values)
-        return told
-
-    def stop(self, *args: Any, **kwargs: Any) -> Any:
-        es, monitor = self.optimizer, self.monitor
-        if self._overruled and es.best.evals is None:
-            es.best.evals = 0  # pycma's stagnation test fails on a long run with no finite value.
-        rules = self.original("stop")(*args, **kwargs)
-        if monitor is None or not isinstance(rules, dict):
-            return rules
-        if rules and _WORKABLE_STEPS[0] < es.sigma * es.D.max() < _WORKABLE_STEPS[1]:
-            # A rule whose option was changed since is the user's own.
-            off = [rule for rule, value in self._overruled.items() if es.opts.get(rule) == value]
-            rules = {rule: value for rule, value in rules.items() if rule not in off}
-        if monitor.stopped:
-            return {**rules, **self._stop_entry(monitor)}
-        if rules:
-            self._host_ended(monitor, rules)
+    def _ended(self, run: HostedRun, rules: dict) -> dict:
+        """pycma goes on to the restarts that it was asked for, unless one of two keys says no."""
+        if self.given is None:
+            return super()._ended(run, rules)
+        reason, ledger = run.ending.reason, run.ledger
+        if run.stopped and reason is Reason.BUDGET:
+            return {**rules, "maxfevals": ledger.budget}
+        # Restart has weighed further searches already.
+        is_settled = reason in (Reason.CONVERGED, Reason.STUCK)
+        is_final = run.stopped and (not is_settled or Action.RESTART in run.plan.actions)
+        if is_final or (ledger.is_steered and "timeout" in rules):
+            return {**rules, "callback": "runwatch"}
         return rules
 
-    def _stop_entry(self, monitor: HostMonitor) -> dict[str, str]:
-        return {"runwatch": str(monitor.reason)}
 
-    def _host_ended(self, monitor: HostMonitor, rules: dict) -> None:
-        monitor.ended_by(f"pycma's {' and '.join(rules)}")
+class Counted:
+    """pycma evaluates points that `tell` never sees: its means, and failures that it draws anew."""
 
-    def _observe(self, monitor: HostMonitor, values: Any, positions: Any, violation: Any) -> None:
-        es = self.optimizer
-        self._count(monitor, values, positions, violation)
-        signal = monitor.show(values, positions, violation=violation, settings={"sigma": es.sigma})
-        if signal.action is Action.RETUNE and signal.settings:
-            es.sigma = signal.settings["sigma"]
-        elif signal.action is Action.RESTART:
-            self._restart(monitor, signal)
+    def __init__(self, function: Callable, call: Call, is_batch: bool = False) -> None:
+        self._function, self._call, self._is_batch = function, call, is_batch
+        self._hides_penalty = False
+        """Whether the function is a wrapper round a `ConstrainedFitnessAL`."""
 
-    def _count(self, monitor: HostMonitor, values: Any, positions: Any, violation: Any) -> None:
-        total = (
-            None
-            if violation is None
-            else np.maximum(violation, 0).reshape(len(values), -1).sum(axis=1)
-        )
-        monitor.count_all(values, positions, total)
-
-    def _restart(self, monitor: HostMonitor, signal: Signal) -> None:
-        """Build the strategy anew inside the object that the user holds."""
-        es = self.optimizer
-        kept = {name: getattr(es, name) for name in ("best", "countevals", "inputargs", "inopts")}
-        # A seed of NaN lets the random stream run on, so one seed reproduces all searches.
-        options = dict(es.inopts) | {"seed": np.nan, "verb_append": es.countevals, "verb_disp": 0}
-        options |= {"popsize": signal.population or es.popsize, "maxiter": es.opts["maxiter"]}
-        display = es.opts["verb_disp"]
-        es.__init__(_new_start(es, signal), signal.radius * es.inputargs["sigma0"], options)
-        vars(es).update(kept)
-        es.opts["verb_disp"] = display
-        self._overruled = {rule: es.opts.get(rule) for rule in self._overruled}
-        monitor.restarted()
-
-
-def _new_start(es: Any, signal: Signal) -> Any:
-    """Anywhere in the bounds; along unbounded variables, the user's own start."""
-    start = es.inputargs["x0"]
-    if callable(start) or isinstance(start, str) or es.N_pheno != es.N:
-        return start if signal.centre is None else signal.centre
-    lower, upper = (es.boundary_handler.get_bounds(side, es.N) for side in ("lower", "upper"))
-    width = np.subtract(upper, lower)
-    is_bounded = np.isfinite(width)
-    inside = lower + np.where(is_bounded, width, 0) * np.random.uniform(0.1, 0.9, es.N)
-    return signal.start(np.where(is_bounded, inside, np.ravel(start)))
-
-
-class _FminHook(_Hook):
-    """One of the strategies that `fmin2` builds; its own restarts all share one monitor."""
-
-    def _stop_entry(self, monitor: HostMonitor) -> dict[str, str]:
-        # fmin2 goes on with the restarts that it was asked for, unless the key is "callback".
-        is_final = monitor.reason not in (Reason.CONVERGED, Reason.STUCK)
-        return {"callback" if is_final else "runwatch": str(monitor.reason)}
-
-    def _host_ended(self, monitor: HostMonitor, rules: dict) -> None:
-        """Whether that ends the run is known only when `fmin2` returns."""
-
-    def _count(self, monitor: HostMonitor, values: Any, positions: Any, violation: Any) -> None:
-        """The objective has counted the evaluations, but knows nothing of constraints."""
-        if violation is not None:
-            before = monitor.run.evaluations, monitor.run.non_finite
-            super()._count(monitor, values, positions, violation)
-            monitor.run.evaluations, monitor.run.non_finite = before
-
-
-class _Counted:
-    """`fmin2` evaluates points that `tell` never sees: final means, and NaNs that it redraws."""
-
-    def __init__(
-        self, function: Callable, monitor: HostMonitor, is_batch: bool, constrained: bool
-    ) -> None:
-        self._function, self._monitor = function, monitor
-        self._is_batch, self._violation = is_batch, math.inf if constrained else 0.0
-
-    def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        returned, monitor = self._function(x, *args, **kwargs), self._monitor
-        values = np.ravel(np.array(returned, dtype=float)).tolist()
-        for value, point in zip(values, x if self._is_batch else [x], strict=False):
-            monitor.count(value, point, violation=self._violation)
-        if not monitor.run.maximize:
+    def __call__(self, x: Any, *args: Any) -> Any:
+        call, run, points = self._call, self._call.run, x if self._is_batch else [x]
+        if call.given is None:
+            return self._function(x, *args)
+        if len(points) > run.ledger.room:  # pycma cannot be left in mid-generation.
+            run.budget_spent(stop=True)
+            call.optimizer.countevals -= len(points)
+            return [math.inf] * len(points) if self._is_batch else math.inf
+        returned = self._function(x, *args)
+        pairs = zip(returned if self._is_batch else [returned], points, strict=True)
+        values = [self._count(value, point) for value, point in pairs]
+        if not run.is_active and run.sign > 0:
             return returned
-        return [-value for value in values] if self._is_batch else -values[0]
+        return values if self._is_batch else values[0]
+
+    def _count(self, value: Any, x: Array) -> float:
+        call, value = self._call, math.nan if value is None else value
+        if not (call.run.ledger.evaluations or call.penalty or self._is_batch):
+            call.see_through(penalty_behind([value]))
+            self._hides_penalty = bool(call.penalty)
+        if self._hides_penalty:
+            call.run.count(call.penalty.F[-1], x, call.violation())
+            return value
+        for_host = call.run.count(value, x, call.violation())
+        return for_host if value == value else math.nan  # pycma has its own way with NaN.
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+    def __reduce__(self) -> tuple:
+        """A pickled strategy holds the user's own objective."""
+        return itemgetter(0), ([self._function],)
 
 
-def _fmin2(fmin2: Callable, watcher: Watcher, /, *args: Any, **kwargs: Any) -> Any:
-    arguments = inspect.signature(fmin2).bind(*args, **kwargs).arguments
-    monitor = watcher.start()
-
-    def attach(es: Any) -> None:
-        hook = _FminHook(es, watcher, arguments.get("options") or {})
-        hook.monitor, hook._sign = monitor, 1
-        hook.install()
-        monitor.expect(es.opts["maxfevals"])
-        if not arguments.get("restarts"):
-            monitor.expect(np.ceil(es.opts["maxiter"]) * es.popsize)
-        if monitor.run.generations:
-            monitor.restarted()
-
-    for name in ("objective_function", "parallel_objective"):
-        if arguments.get(name):
-            is_batch, constrained = name == "parallel_objective", bool(arguments.get("constraints"))
-            arguments[name] = _Counted(arguments[name], monitor, is_batch, constrained)
-    own = arguments.get("init_callback") or []
-    arguments["init_callback"] = [attach, *([own] if callable(own) else own)]
-    with monitor:
-        best_x, es = fmin2(**arguments)
-        monitor.ended_by(f"pycma's {' and '.join(es.stop())}")
-    if monitor.plan.actions and len(monitor.run.searches) > 1 and not arguments.get("constraints"):
-        best_x = es.best.update(es.all_best[0]).x  # fmin2 itself gives the last search's best.
-    return best_x, es
+def _adapter(name: str, accepts: Callable[[Any], bool], attach: Callable) -> Adapter:
+    return Adapter(
+        f"pycma's {name}",
+        accepts,
+        attach,
+        retune=("sigma",),
+        constraints=True,
+        driver=Strategy,
+        oldest=("cma", "4.4.4"),
+    )
 
 
 ADAPTERS = [
-    Adapter(
-        "pycma's CMAEvolutionStrategy",
+    _adapter(
+        "CMAEvolutionStrategy",
         lambda optimizer: isinstance(optimizer, cma.CMAEvolutionStrategy),
-        _Hook.attach,
-        restart=True,
-        retune=("sigma",),
-        constraints=True,
-        near=True,
+        Strategy.attach,
     ),
-    Adapter(
-        "pycma's fmin2",
-        lambda optimizer: optimizer is cma.fmin2,
-        partial(WatchedFunction, _fmin2),
-        restart=True,
-        retune=("sigma",),
-        constraints=True,
-        near=True,
-    ),
+    _adapter("fmin", lambda optimizer: optimizer is cma.fmin, Minimizer),
+    _adapter("fmin2", lambda optimizer: optimizer is cma.fmin2, Minimizer),
+    _adapter("fmin_con2", lambda optimizer: optimizer is cma.fmin_con2, Minimizer),
 ]

@@ -2,50 +2,62 @@
 
 from typing import Any
 
+import cmaes
 import numpy as np
 
-from runwatch.adapters._hook import Hook
-from runwatch.core.signal import Signal
-from runwatch.hosts.hosted import Adapter, HostMonitor
+from runwatch.hosts import Adapter, Hook, HostedRun, Population, require, saved, temporarily
 
-_WORKABLE_SIZE = 1e20
-"""cmaes refuses coordinates above 1e32, so its rule against divergence applies again here."""
+_KINDS = cmaes.CMA, cmaes.SepCMA, cmaes.XNES, cmaes.DXNESIC
+_WORKABLE = {"_tolfun": 0.0, "_tolx": 1e-100, "_tolxup": 1e20}
+"""What is left of `should_stop` with these keeps cmaes' arithmetic from failing, and holds."""
 
 
-class _Hook(Hook):
-    methods = ("tell", "should_stop")
-    _is_diverging = False
+@saved
+class Loop(Hook):
+    methods = "tell", "should_stop"
+    _told: Population
+
+    def read(self) -> Population:
+        return self._told
 
     def tell(self, solutions: list[tuple[Any, float]], *args: Any, **kwargs: Any) -> None:
-        self.monitor = monitor = self.monitor or self.watcher.start()
-        pairs, sign = list(solutions), self.watcher.sign  # cmaes sorts the caller's list.
-        if sign < 0 or (monitor.plan.actions and not all(np.isfinite(v) for _, v in pairs)):
-            # NaN would also upset the order of the other values.
-            solutions = [(x, sign * value if np.isfinite(value) else np.inf) for x, value in pairs]
+        run = self._current()
+        points, told = zip(*solutions, strict=True)
+        values = run.count_all(told, points)
+        if run.sign < 0 or (run.is_active and not np.isfinite(values).all()):
+            solutions = list(zip(points, values.tolist(), strict=True))
         self.original("tell")(solutions, *args, **kwargs)
-        monitor.guarded(self._observe, monitor, pairs)
+        self._told = Population(values, points)
+        run.step()
 
     def should_stop(self) -> bool:
-        monitor = self.monitor
-        if monitor and monitor.done:
+        run = self._current()
+        if run.stopped:
             return True
-        if self.watcher.plan.owns_convergence and not self._is_diverging:
+        if not self.original("should_stop")():
             return False
-        fired = self.original("should_stop")()
-        if monitor and fired:
-            monitor.ended_by("cmaes' should_stop")
-        return fired
+        with temporarily(self.optimizer, **_WORKABLE):
+            is_workable = not self.original("should_stop")()
+        if is_workable and run.overrules():
+            return False
+        run.ended_by("cmaes' should_stop")
+        return True
 
-    def _observe(self, monitor: HostMonitor, pairs: list[tuple[Any, float]]) -> Signal:
-        positions, values = zip(*pairs, strict=True)
-        self._is_diverging = bool(abs(positions[0]).max() > _WORKABLE_SIZE)
-        return monitor.update(values, positions)
+    def _current(self) -> HostedRun:
+        if self.monitor is None:
+            require(self.optimizer, *_WORKABLE)
+            run = self.watcher.start(driver=self)
+            run.open(self.optimizer.population_size)
+            self.monitor = run
+        return self.monitor
 
 
-def _accepts(optimizer: Any) -> bool:
-    import cmaes
-
-    return isinstance(optimizer, cmaes.CMA | cmaes.SepCMA | cmaes.XNES | cmaes.DXNESIC)
-
-
-ADAPTERS = [Adapter("cmaes", _accepts, _Hook.attach)]
+ADAPTERS = [
+    Adapter(
+        "cmaes",
+        lambda optimizer: isinstance(optimizer, _KINDS),
+        Loop.attach,
+        driver=Loop,
+        oldest=("cmaes", "0.10"),
+    )
+]

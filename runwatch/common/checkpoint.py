@@ -58,6 +58,10 @@ KINDS = {
     "scipy function": "adapters._scipy:Function",
     # lmfit and callbacks
     # pycma and cmaes
+    "pycma strategy": "adapters._cma_loop:Strategy",
+    "pycma call": "adapters._cma:Call",
+    "pycma function": "adapters._cma:Minimizer",
+    "cmaes loop": "adapters._cmaes:Loop",
     # optuna
     # pymoo
     "pymoo watched": "adapters._pymoo_run:Watched",

@@ -145,7 +145,7 @@ def cmaes(call):
         told += pairs
         optimizer.tell(pairs)
         call.callback()
-    finite = [pair for pair in told if np.isfinite(pair[1])]
+    finite = [pair for pair in told if np.isfinite(float(pair[1]))]
     return Outcome(optimizer, *(max if call.maximize else min)(finite, key=lambda pair: pair[1]))
 
 

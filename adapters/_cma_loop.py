@@ -1,0 +1,249 @@
+"""pycma's ask, tell and stop, which all its loops are made of. Runwatch's points take that way."""
+
+import inspect
+import math
+import os
+from typing import Any
+
+import cma
+import numpy as np
+
+from runwatch.adapters._cma_strategy import StrategyDriver, penalty_behind, unpenalised
+from runwatch.hosts import (
+    Action,
+    Array,
+    HostedRun,
+    Population,
+    Reason,
+    UnsupportedError,
+    Watcher,
+    saved,
+)
+
+_TOLERANCES = "tolfun", "tolfunhist", "tolfunrel", "tolx"
+_CONVERGENCE_RULES = (
+    *_TOLERANCES,
+    *("tolflatfitness", "tolstagnation", "tolconditioncov", "tolxstagnation"),
+    *("tolfacupx", "tolupsigma", "noeffectaxis", "noeffectcoord"),
+)
+_WORKABLE_STEPS = 1e-100, 1e100
+"""Beyond these pycma's arithmetic soon fails, so its own rules apply again."""
+
+
+@saved
+class Strategy(StrategyDriver):
+    methods = "optimize", "ask", "ask_and_eval", "tell2", "stop", "disp"  # `tell` calls `tell2`.
+
+    def __init__(self, optimizer: Any, watcher: Watcher) -> None:
+        super().__init__(optimizer, watcher)
+        self.penalty: Any = None
+        """The objective, if it is a `ConstrainedFitnessAL`."""
+        self._waiting: list[tuple[int, Array]] = []
+        self._asked: list[tuple[int, Array]] = []
+        self._is_sidelined = False
+        """Whether the strategy has nothing new to show, as the latest points were runwatch's."""
+        self._met: dict[str, float] = {}
+        self._limit = self._expected = math.inf
+
+    def install(self, options: Any = None) -> None:
+        es, defaults = self.optimizer, cma.CMAOptions()
+        given = (es.inopts if options is None else options).items()
+        own = {defaults.corrected_key(name) for name, v in given if str(v) != defaults.get(name)}
+        own |= {rule for rule in _TOLERANCES if es.opts[rule] != defaults.eval(rule)}
+        self._defaults = {rule: es.opts.get(rule) for rule in _CONVERGENCE_RULES if rule not in own}
+        self._before = es.countiter, es.countevals, es.popsize
+        super().install()
+
+    def optimize(self, *args: Any, **kwargs: Any) -> Any:
+        """A call's limits are the budget if it begins the run. Later calls are pieces of it."""
+        es, optimize = self.optimizer, self.original("optimize")
+        call = inspect.signature(optimize).bind(*args, **kwargs)
+        given = call.arguments
+        by_iterations = (given.get("iterations") or math.inf) * es.popsize
+        limit = min(given.get("maxfun") or math.inf, by_iterations)
+        self._limit = math.inf if self.monitor else limit
+        if self.watcher.plan.actions - {Action.STOP}:  # Runwatch's batches are no iterations.
+            given.update(iterations=None, maxfun=limit)
+        if isinstance(given["objective_fct"], cma.ConstrainedFitnessAL):
+            self.see_through(given["objective_fct"])
+        run, jobs = self._current(), given.get("n_jobs", 0)
+        run.ledger.workers = (os.cpu_count() if jobs in (-1, None) else jobs) or 1
+        run.reopen()
+        self._met = {}
+        with run:
+            if self._has_room(run):
+                optimize(*call.args, **call.kwargs)
+            self._conclude(run, "pycma's optimize")
+        if run.ending.reason is Reason.BUDGET and run.ledger.budget == self._limit:
+            self.favour_best(run)
+            run.reopen()  # Only the call is over, so `stop` must not say that the run is.
+            run.budget_spent()
+        return es
+
+    def ask(self, number: int | None = None, *args: Any, **kwargs: Any) -> list:
+        run, ask = self._current(), self.original("ask")
+        if run.done and not run.stopped:
+            self._limit, self._met = math.inf, {}
+            run.reopen()
+            self._waiting = self._waiting or self._current().requests()
+        if not self._waiting or args or kwargs:
+            return ask(number, *args, **kwargs)
+        most = number or max(self.optimizer.popsize, run.ledger.workers)
+        requests, self._waiting = self._waiting[:most], self._waiting[most:]
+        self._asked += requests
+        points = [point for _, point in requests]
+        return points + ask(number - len(points)) if number and number > len(points) else points
+
+    def ask_and_eval(self, func: Any, args: tuple = (), *more: Any, **options: Any) -> tuple:
+        if not self._waiting:
+            return self.original("ask_and_eval")(func, args, *more, **options)
+        points = self.ask(options.get("number"))
+        if options.get("parallel_mode"):
+            return points, func(points, *args)
+        return points, [func(point, *args) for point in points]
+
+    def tell2(
+        self, solutions: Any, function_values: Any, constraints_values: Any = None, **kwargs: Any
+    ) -> None:
+        es, run = self.optimizer, self._current()
+        told, points = np.array(function_values, dtype=float).ravel(), np.array(solutions, float)
+        values, constraints = self._count(run, told, points, constraints_values)
+        self._is_sidelined = bool(self._asked)
+        if self._asked:
+            self._answer(run, points, values, constraints)
+        else:
+            if run.is_active or run.sign < 0:  # pycma has its own way with NaN.
+                mended = told if self.penalty else np.where(np.isnan(told), np.nan, values)
+                function_values = mended.tolist()
+            self.original("tell2")(solutions, function_values, constraints_values, **kwargs)
+            self._told = Population(values, points, constraints)
+            run.step(through_ask=True)
+            self._waiting, self._is_sidelined = [], not es.countiter
+        self._waiting = [] if run.done else self._waiting or run.requests()
+        if run.ledger.is_steered:
+            es.logger.modulo = 0 if self._is_sidelined else es.opts["verb_log"]
+
+    def mirror(self, population: Population) -> None:
+        """The loop that asked for the points calls the user's callbacks, and `stop`."""
+        opts, run = self.optimizer.opts, self._current()
+        for rule, members in ("tolfun", population.values), ("tolx", population.positions):
+            if self._gives_way(run, rule) or not np.isfinite(members).all():
+                continue
+            if np.ptp(members, axis=0).max() < opts[rule]:
+                self._met[rule] = opts[rule]
+
+    def stop(self, check: bool = True, *args: Any, **kwargs: Any) -> Any:
+        es, run = self.optimizer, self._current()
+        if run.plan.owns_convergence and es.best.evals is None:
+            es.best.evals = 0  # pycma's stagnation test fails on a long run with no finite value.
+        is_away = self._is_sidelined or self._waiting
+        rules = {} if is_away else self.original("stop")(check, *args, **kwargs)
+        if not isinstance(rules, dict):
+            return rules
+        if rules and _WORKABLE_STEPS[0] < es.sigma * es.D.max() < _WORKABLE_STEPS[1]:
+            ignored = [rule for rule in rules if self._gives_way(run, rule)]
+            if ignored and (run.done or run.overrules()):
+                rules = {rule: value for rule, value in rules.items() if rule not in ignored}
+        if run.ledger.is_steered:
+            rules = self._rules_of_the_whole_run(run, rules, asks_callback=check and bool(is_away))
+        if not (rules or run.done):
+            self._has_room(run)
+        if run.stopped:
+            rules = {**rules, "runwatch": str(run.ending.reason)}
+        if rules:
+            self.favour_best(run)
+        return self._ended(run, rules) if rules else rules
+
+    def disp(self, *args: Any, **kwargs: Any) -> Any:
+        return self.optimizer if self._is_sidelined else self.original("disp")(*args, **kwargs)
+
+    def _current(self) -> HostedRun:
+        """The run, with the budget that pycma's options give it now."""
+        run = self.monitor or self.watcher.start(driver=self)
+        if (budget := self._budget()) != self._expected:
+            self._expected = budget
+            run.expect(budget)
+            if run.ending.reason is Reason.BUDGET:
+                run.reopen()
+        if self.monitor is None:
+            run.open(self.optimizer.popsize)
+            self.monitor = run
+        return run
+
+    def _budget(self) -> float:
+        opts, (iterations, evaluations, size) = self.optimizer.opts, self._before
+        by_iterations = (np.ceil(opts["maxiter"]) - iterations) * size
+        return max(min(by_iterations, opts["maxfevals"] - evaluations, self._limit), 0)
+
+    def _has_room(self, run: HostedRun) -> bool:
+        if not (has_room := (len(self._waiting) or self.optimizer.popsize) <= run.ledger.room):
+            run.budget_spent(stop=True)
+        return has_room
+
+    def see_through(self, penalty: Any) -> None:
+        if penalty and self.watcher.options.maximize:
+            raise UnsupportedError(
+                "A ConstrainedFitnessAL only minimises here: negate the function inside it."
+            )
+        self.penalty = penalty
+
+    def _count(self, run: HostedRun, told: Array, points: Array, constraints: Any) -> tuple:
+        """The objective's values as pycma would minimise them, and those of the constraints."""
+        if not (run.ledger.evaluations or self.penalty):
+            self.see_through(penalty_behind(told))
+        if self.penalty:
+            told, constraints = unpenalised(self.penalty, told)
+        return run.count_all(told, points, constraints), constraints
+
+    def _answer(self, run: HostedRun, points: Array, values: Array, constraints: Any) -> None:
+        """Points may come back in another order, or repaired and in their place."""
+        es, asked, self._asked = self.optimizer, self._asked, []
+        rows = {point.tobytes(): row for row, point in enumerate(points)}
+        for place, (ticket, point) in enumerate(asked):
+            if (row := rows.get(point.tobytes(), place)) < len(points):
+                run.answer(ticket, values[row], None if constraints is None else constraints[row])
+            else:
+                run.answer(ticket, math.inf)
+        es.countevals += len(points)
+        if constraints is None:
+            es.best.update(points, None, values, es.countevals)
+        elif self.penalty:
+            self.penalty._reset_arrays()  # It should learn from pycma's samples only.
+        elif hasattr(es, "best_feasible"):
+            for point, value, own in zip(points, values, constraints, strict=True):
+                es.best_feasible.update(value, own, np.zeros(len(own)), point)
+
+    def _gives_way(self, run: HostedRun, rule: str) -> bool:
+        """A rule whose option was set or changed is the user's own."""
+        is_default = (
+            rule in self._defaults and self.optimizer.opts.get(rule) == self._defaults[rule]
+        )
+        return is_default and run.plan.owns_convergence
+
+    def _rules_of_the_whole_run(self, run: HostedRun, rules: dict, asks_callback: bool) -> dict:
+        """pycma's counts and its clock know only of its own generations in the latest search."""
+        es, opts, ledger = self.optimizer, self.optimizer.opts, run.ledger
+        rules = {**rules, **self._met}
+        if es.popsize < self._before[2] and ledger.budget and not run.stopped:
+            rules.pop("maxiter", None)
+        if asks_callback and opts["termination_callback"]:
+            es.callbackstop = cma.utilities.utils.ListOfCallables(opts["termination_callback"])(es)
+        if any(es.callbackstop):
+            rules["callback"] = es.callbackstop
+        if ledger.lowest <= opts["ftarget"] and not ledger.violation:
+            rules["ftarget"] = opts["ftarget"]
+        if ledger.seconds > opts["timeout"]:
+            rules["timeout"] = opts["timeout"]
+        return rules
+
+    def _ended(self, run: HostedRun, rules: dict) -> dict:
+        self._conclude(run, f"pycma's {' and '.join(rules)}")
+        return rules
+
+    def _conclude(self, run: HostedRun, rule: str) -> None:
+        """pycma's result should hold the best feasible point of the whole run."""
+        es, ledger = self.optimizer, run.ledger
+        run.ended_by(rule)
+        is_behind = ledger.lowest < es.best.f or self._told.violation is not None
+        if run.is_active and ledger.violation == 0 and is_behind:
+            es.best.x, es.best.f, es.best.x_geno = ledger.best_x.copy(), ledger.lowest, None

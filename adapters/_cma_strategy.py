@@ -1,0 +1,99 @@
+"""Read, reseed and configure pycma's strategy, and see through its penalties."""
+
+import gc
+import math
+from typing import Any
+
+import cma
+import numpy as np
+
+from runwatch.hosts import Hook, HostedRun, Population, Settings, Space, Start
+
+_LASTING = "best", "countevals", "inputargs", "inopts", "logger"
+"""What belongs to the whole run, and not to one search."""
+_START_SIGMAS = 2
+"""Along an unbounded variable, searches begin within this many steps of the user's start."""
+
+
+class StrategyDriver(Hook):
+    _told = Population(())
+
+    def read(self) -> Population:
+        return self._told
+
+    def space(self) -> Space | None:
+        es, opts = self.optimizer, self.optimizer.opts
+        is_noisy = hasattr(es, "noise_handler") and es.noise_handler.maxevals
+        screens = opts["is_feasible"] is not cma.options_parameters.is_feasible
+        if opts["transformation"] or is_noisy or screens:
+            return None
+        count, bounds = es.N_pheno, es.boundary_handler.get_bounds
+        lower, upper = np.array([bounds("lower", count), bounds("upper", count)], dtype=float)
+        for index, value in (opts["fixed_variables"] or {}).items():
+            lower[index] = upper[index] = value
+        far = es.gp.pheno(es.mean0 + _START_SIGMAS * es.sigma0 * es.sigma_vec0)
+        reach = np.abs(far - es.gp.pheno(es.mean0))
+        start = np.where(np.isfinite(upper - lower), [lower, upper], [es.x0 - reach, es.x0 + reach])
+        whole = np.zeros(count, dtype=bool)
+        whole[list(opts.get("_pheno_integer_variables", opts["integer_variables"]))] = True
+        return Space(lower, upper, whole=whole, start=(start[0], start[1]))
+
+    def settings(self) -> Settings:
+        return {"sigma": self.optimizer.sigma}
+
+    def configure(self, settings: Settings) -> None:
+        self.optimizer.sigma = settings["sigma"]
+
+    def reseed(self, start: Start) -> int:
+        """Build the strategy anew inside the object that the user holds."""
+        es, opts = self.optimizer, self.optimizer.opts
+        kept, values = {name: getattr(es, name) for name in _LASTING}, es.fit.fit
+        centre = es.inputargs["x0"]
+        if start.points is not None and not (callable(centre) and start.radius == 1):
+            centre = start.points[0]
+        size = max(start.size, es.popsize) if opts["CMA_mu"] else start.size
+        # A seed of NaN lets the random stream run on, so one seed reproduces all searches.
+        changes = {"seed": math.nan, "popsize": size, "popsize_factor": 1, "verb_disp": 0}
+        options = cma.CMAOptions(dict(es.inopts)) | changes
+        cma.CMAEvolutionStrategy.__init__(
+            es, centre, start.radius * es.inputargs["sigma0"], options
+        )
+        es.opts.update({name: opts[name] for name in opts.versatile_options()})
+        vars(es).update(kept)
+        es.fit.fit = values  # The user's callbacks have yet to see the last generation.
+        if penalty := getattr(es, "augmented_lagrangian", None):
+            es.augmented_lagrangian = type(penalty)(es.N)
+            es.augmented_lagrangian.logging = penalty.logging
+        return es.popsize
+
+    def favour_best(self, run: HostedRun) -> None:
+        """pycma's favourite solution is its mean, which knows only of the latest search."""
+        es, ledger = self.optimizer, run.ledger
+        if ledger.is_steered and run.run.space and ledger.violation == 0:
+            es.mean = es.gp.geno(ledger.best_x.copy(), from_bounds=es.boundary_handler.inverse)
+
+
+def penalty_behind(values: Any) -> Any:
+    """The `ConstrainedFitnessAL` that has just returned these values, if one has.
+
+    In a loop of the user's nothing leads from the strategy to the objective, so it is looked for.
+    """
+    for found in gc.get_referrers(cma.ConstrainedFitnessAL):
+        if isinstance(found, cma.ConstrainedFitnessAL) and len(found.F) >= len(values):
+            last = found.F_plus_sum_al_G[-1]
+            if math.isnan(last):
+                last = found.find_feasible_aggregator(found.G[-1])
+            if last == values[-1]:
+                return found
+    return None
+
+
+def unpenalised(penalty: Any, values: Any) -> tuple[Any, Any]:
+    """The objective's and the constraints' values, where the penalised ones shift as it learns."""
+    count = len(values)
+    if len(penalty.G) < count:
+        return values, np.full((count, 1), np.inf)
+    penalised = np.array(penalty.F_plus_sum_al_G[-count:], dtype=float).ravel()
+    is_unknown = (penalised != values) & ~np.isnan(penalised)  # As after a point was drawn again.
+    constraints = np.where(is_unknown[:, None], np.inf, penalty.G[-count:])
+    return np.array(penalty.F[-count:], dtype=float).ravel(), constraints
