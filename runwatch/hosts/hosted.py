@@ -127,6 +127,12 @@ class HostedRun(LiveRun):
             outcome = self._answered(*driver.evaluate(outcome.copy()))
         self._queue(outcome)
 
+    def recall(self) -> None:
+        """As `step`, for a generation of the host's stored history: it is too late to decide."""
+        policies, self._policies = self._policies, ()
+        self.guarded(self._read)
+        self._policies = policies
+
     def requests(self, most: int | None = None) -> list[tuple[int, Array]]:
         """Runwatch's own points for the host's `ask` to hand out, each with a ticket."""
         if not (self._errand or self.done) and self.executor.population:

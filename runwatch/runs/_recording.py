@@ -47,7 +47,8 @@ class Journal:
         if self.process != os.getpid():
             return
         run = self.run
-        progress = run.evaluations, self.reason, len(run.signals)
+        best_x = dumps(run.best_x)
+        progress = run.evaluations, self.reason, len(run.signals), best_x
         if not run.evaluations or (not self.pending and progress == self.written):
             return
         fields = {
@@ -58,7 +59,7 @@ class Journal:
             },
             "censored": not (self.reason is Reason.BUDGET or run.is_spent),
             "settings": dumps(self.settings or {}),
-            "best_x": dumps(run.best_x),
+            "best_x": best_x,
             "restarts": dumps(self.restarts),
             "signals": dumps(run.signals),
         }
