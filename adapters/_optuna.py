@@ -1,4 +1,4 @@
-"""optuna studies with any sampler. Trials are taken in the order in which they finish."""
+"""optuna studies with any sampler. A study is one run, and its stored trials are the history."""
 
 import inspect
 import math
@@ -6,66 +6,101 @@ import threading
 from typing import Any
 
 import optuna
+from optuna.trial import FrozenTrial, TrialState
 
-from runwatch.adapters._hook import Hook
-from runwatch.common.errors import UnsupportedError
-from runwatch.core.signal import Signal
-from runwatch.hosts.hosted import Adapter, HostMonitor, Watcher
+from runwatch.hosts import Adapter, Hook, HostedRun, Population, UnsupportedError, Watcher, saved
 
+_FINISHED = TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL
 _lock = threading.RLock()
 """With `n_jobs`, callbacks come from several threads. It lives here so that studies pickle."""
 
 
-class _Hook(Hook):
-    methods = ("optimize", "tell")
+@saved
+class Study(Hook):
+    methods = "optimize", "tell"
+    _latest: Population
 
     def __init__(self, optimizer: Any, watcher: Watcher) -> None:
         super().__init__(optimizer, watcher)
         if (count := len(optimizer.directions)) != 1:
             raise UnsupportedError(f"runwatch follows one objective, and this study has {count}.")
+        self._counted: set[int] = set()
 
-    def _start(self, trials: int | None = None) -> HostMonitor:
-        maximize = self.optimizer.direction is optuna.study.StudyDirection.MAXIMIZE
-        self.monitor = self.watcher.start(trials, maximize)
-        return self.monitor
+    def read(self) -> Population:
+        return self._latest
 
     def optimize(self, *args: Any, **kwargs: Any) -> None:
         optimize = self.original("optimize")
-        arguments = inspect.signature(optimize).bind(*args, **kwargs).arguments
+        given = inspect.signature(optimize).bind(*args, **kwargs).arguments
+        if any(self.watcher.plan.declared("seconds")):
+            self.monitor = None  # Each call has the whole time.
+        trials = math.inf if given.get("n_trials") is None else given["n_trials"]
+        with self._carry_on(trials) as run:
+            if run.ledger.room < trials:  # Or threads would have begun more.
+                given["n_trials"] = int(run.ledger.room)
+            if not run.stopped:
+                optimize(**given | {"callbacks": [*(given.get("callbacks") or ()), self._after]})
+            run.ended_by("optuna's timeout or a call of study.stop")
 
-        def after_trial(study: Any, trial: Any) -> None:
-            self._take(monitor, trial)
-            if monitor.stopped:
-                study.stop()
-
-        arguments["callbacks"] = [*(arguments.get("callbacks") or ()), after_trial]
-        with self._start(arguments.get("n_trials")) as monitor:
-            optimize(**arguments)
-            monitor.ended_by("optuna's timeout or a call of study.stop")
-
-    def tell(self, *args: Any, **kwargs: Any) -> Any:
-        monitor = self.monitor or self._start()
+    def tell(self, *args: Any, **kwargs: Any) -> FrozenTrial:
+        if self.monitor is None or (self.monitor.done and not self.monitor.stopped):
+            self._carry_on(math.inf)
         trial = self.original("tell")(*args, **kwargs)
-        self._take(monitor, trial)
+        self._take(trial)
         return trial
 
-    def _take(self, monitor: HostMonitor, trial: Any) -> None:
+    def report(self) -> Any:
+        if self.monitor:
+            self._catch_up()
+        return super().report()
+
+    def _carry_on(self, trials: float) -> HostedRun:
+        if self.monitor is None:
+            maximize = self.optimizer.direction is optuna.study.StudyDirection.MAXIMIZE
+            self.monitor, self._counted = self.watcher.start(None, maximize, driver=self), set()
+        run = self.monitor
+        self._catch_up()
+        run.reopen()
+        run.expect(run.ledger.evaluations + trials)
+        if run.run.generations:
+            run.reconsider(limits_only=True)
+        if run.ledger.room < 1:
+            run.budget_spent(stop=True)
+        return run
+
+    def _catch_up(self) -> None:
+        """On trials that were stored before, added, or made by other processes."""
+        for trial in self.optimizer.get_trials(deepcopy=False, states=_FINISHED):
+            if trial.number not in self._counted:
+                self._take(trial, is_history=True)
+
+    def _after(self, study: Any, trial: FrozenTrial) -> None:
+        self._take(trial)
+        if self.monitor and self.monitor.stopped:
+            study.stop()
+
+    def _take(self, trial: Any, is_history: bool = False) -> None:
+        """A pruned or failed trial costs an evaluation and has no value."""
+        value = trial.value if trial.state is TrialState.COMPLETE else math.nan
+        limits = trial.system_attrs.get("constraints") or getattr(trial, "constraints", None) or ()
+        limits = limits.values() if isinstance(limits, dict) else limits
+        violation = sum(max(limit, 0.0) for limit in limits)
         with _lock:
-            monitor.guarded(_observe, monitor, trial)
-
-
-def _observe(monitor: HostMonitor, trial: Any) -> Signal:
-    """A pruned or failed trial costs an evaluation and has no value."""
-    states = optuna.trial.TrialState
-    value = trial.value if trial.state is states.COMPLETE else math.nan
-    constraints = trial.system_attrs.get("constraints") or getattr(trial, "constraints", None) or ()
-    limits = constraints.values() if isinstance(constraints, dict) else constraints
-    violation = sum(max(limit, 0.0) for limit in limits)
-    failures = int(trial.state is not states.PRUNED and not math.isfinite(value))
-    monitor.count(value, trial.params, failures=failures, violation=violation)
-    return monitor.show([value], violation=[violation] if violation else None)
+            if (run := self.monitor) is None or trial.number in self._counted:
+                return
+            self._counted.add(trial.number)
+            run.ledger.enter(value, trial.params, violation, trial.state is not TrialState.PRUNED)
+            self._latest = Population([value], None, [violation] if violation else None)
+            (run.recall if is_history else run.step)()
 
 
 ADAPTERS = [
-    Adapter("optuna", lambda study: isinstance(study, optuna.Study), _Hook.attach, constraints=True)
+    Adapter(
+        "optuna",
+        lambda study: isinstance(study, optuna.Study),
+        Study.attach,
+        constraints=True,
+        driver=Study,
+        oldest=("optuna", "4.0"),
+    )
 ]

@@ -52,6 +52,7 @@ class Call(SolverDriver):
         self._rule: str | None = None
         self._converged_once = False
         super().__init__(DifferentialEvolutionSolver(**given), watcher.start(driver=self))
+        self.run.expect((self.solver.maxiter + 1) * len(self.solver.population))
         workers = given.get("workers", 1)
         if isinstance(workers, int):
             self.run.ledger.workers = (os.cpu_count() or 1) if workers == -1 else workers
@@ -63,7 +64,6 @@ class Call(SolverDriver):
         solver, run = self.solver, self.run
         self._callback, solver.callback = solver.callback, self._after_generation
         self._trials_left = solver.maxiter * len(solver.population)
-        run.expect(self._trials_left + len(solver.population))
         if run.plan.owns_convergence and not self._has_own_rule:
             solver.atol = -math.inf
         with solver, run:
@@ -83,6 +83,8 @@ class Call(SolverDriver):
         solver = self.solver
         if solver.disp:
             print(f"runwatch step {self.run.run.generations}: f(x)= {self.run.ledger.lowest}")
+        if not self._converged_once and np.isfinite(values := population.values).all():
+            self._converged_once = bool(values.std() <= solver.tol * abs(values.mean()))
         if not self._callback and solver.atol == -math.inf:
             return None
         self.load(population)
@@ -123,6 +125,7 @@ class Call(SolverDriver):
         if solver.constraints:
             result.constr = [each.violation(result.x) for each in solver._wrapped_constraints]
             result.maxcv = result.constr_violation = np.concatenate(result.constr).max()
+        self._converged_once |= "jac" in polished and run.ledger.is_steered
         result.success, result.message = self._status(result.get("maxcv"))
         return result
 

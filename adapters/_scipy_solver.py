@@ -11,6 +11,9 @@ from runwatch.hosts import Array, HostedRun, Population, Settings, Space, Start,
 class SolverDriver:
     """It stands between the solver and the objective, in the parent process whatever `workers`."""
 
+    smallest_size = 6
+    """The rand2 strategies draw five other members."""
+
     def __init__(self, solver: Any, run: HostedRun) -> None:
         require(solver, "_mapwrapper", "_wrapped_constraints", "_scale_parameters", "_result")
         self.solver, self.run = solver, run

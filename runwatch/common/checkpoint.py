@@ -57,12 +57,15 @@ KINDS = {
     # scipy
     "scipy function": "adapters._scipy:Function",
     # lmfit and callbacks
+    "lmfit function": "adapters._lmfit:Minimize",
+    "scipy callback": "adapters._scipy_callback:Callback",
     # pycma and cmaes
     "pycma strategy": "adapters._cma_loop:Strategy",
     "pycma call": "adapters._cma:Call",
     "pycma function": "adapters._cma:Minimizer",
     "cmaes loop": "adapters._cmaes:Loop",
     # optuna
+    "optuna study": "adapters._optuna:Study",
     # pymoo
     "pymoo watched": "adapters._pymoo_run:Watched",
     "pymoo evolution": "adapters._pymoo:Evolution",

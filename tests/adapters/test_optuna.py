@@ -1,15 +1,15 @@
 import pickle
+import time
 
+import optuna
 import pytest
 
-from runwatch import Limit, report, watch
+from runwatch import Limit, Reason, report, watch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def test_optuna_skips_failed_and_pruned_trials_in_threads_and_in_ask_tell():
-    import optuna
-
     def objective(trial):
         x = trial.suggest_float("x", 0, 1)
         if trial.number % 5 == 0:
@@ -29,3 +29,52 @@ def test_optuna_skips_failed_and_pruned_trials_in_threads_and_in_ask_tell():
     assert study.best_value == 3
     with pytest.raises(ValueError, match="contradicts"):
         watch(study, maximize=True).optimize(objective, 1)
+
+
+def parabola(trial):
+    return trial.suggest_float("x", -1, 1) ** 2
+
+
+def new_study(**options):
+    return optuna.create_study(sampler=optuna.samplers.RandomSampler(0), **options)
+
+
+def test_stored_trials_are_the_history_of_the_run():
+    stored = new_study(storage="sqlite:///study.db", study_name="fit")
+    stored.optimize(parabola, 10)
+    stored.add_trial(optuna.create_trial(value=-1.0))
+    study = watch(optuna.load_study(storage="sqlite:///study.db", study_name="fit"))
+    study.optimize(parabola, 5)
+    stored.add_trial(optuna.create_trial(value=-2.0))
+    found = report(study)
+    assert (found.evaluations, found.best_value, found.signals) == (17, study.best_value, ())
+    watch(study, Limit(target=-1.5)).optimize(parabola, 5)
+    assert (len(study.trials), report(study).reason) == (17, Reason.LIMIT)
+
+
+def test_several_calls_are_one_run_within_one_budget():
+    study = watch(new_study(), Limit(evaluations=45))
+    for _ in range(6):
+        study.optimize(parabola, 10, n_jobs=2)
+        found = report(study)
+        assert (found.evaluations, found.best_x) == (len(study.trials), study.best_params)
+    assert len(study.trials) == 45
+
+
+def test_each_call_has_the_whole_time_limit():
+    study = watch(new_study(), Limit(seconds=0.05))
+    for _ in range(2):
+        before = len(study.trials)
+        study.optimize(lambda trial: time.sleep(0.01) or parabola(trial), 1000)
+        assert before < len(study.trials) == report(study).evaluations <= before + 6
+
+
+def test_the_best_trial_is_feasible_and_one_told_twice_counts_once():
+    sampler = optuna.samplers.TPESampler(seed=0, constraints_func=lambda t: [0.5 - t.params["x"]])
+    study = watch(optuna.create_study(sampler=sampler))
+    for _ in range(12):
+        trial = study.ask()
+        study.tell(trial, parabola(trial))
+        study.tell(trial, 0, skip_if_finished=True)
+    assert report(study).evaluations == 12
+    assert report(study).best_value == study.best_value >= 0.25

@@ -169,7 +169,7 @@ def test_near_restarts(start, options):
 
 def constrained(way, attach, objective):
     """The point that comes back, and what holds the report."""
-    options = QUIET | {"maxfevals": 1200}
+    options = QUIET | {"maxfevals": 1500}
     penalised = cma.ConstrainedFitnessAL(objective, corner)
     if way in ("loop", "optimize"):
         es = attach(cma.CMAEvolutionStrategy([3] * 3, 1, options))

@@ -1,19 +1,26 @@
-import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
-from scipy.optimize import NonlinearConstraint, differential_evolution, minimize, rosen
+from scipy.optimize import (
+    Bounds,
+    LinearConstraint,
+    NonlinearConstraint,
+    differential_evolution,
+    minimize,
+    rosen,
+)
 
-import runwatch
-from runwatch import Limit, Reason, Retune, Stop, UnsupportedError, report, watch
-from tests.adapters.support import Visited, near
-from tests.support import At, Logged, rastrigin, sphere
+from runwatch import Reason, Retune, Stop, UnsupportedError, report, watch
+from tests.adapters.support import CAUTIOUS, Visited, near
+from tests.support import At, Logged, Near, rastrigin, sphere
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 BOX = [(-5, 5)] * 2
 CORNER = NonlinearConstraint(lambda x: x[0] + x[1], 9, np.inf)
+ADAPTIVE = At("retune", 1, settings={"control": "adaptive"})
 MODES = {
     "default": {"rng": 1},
     "legacy seed": {"seed": 1},
@@ -95,33 +102,6 @@ def test_one_watched_function_serves_threads_and_its_results_pickle():
     assert [report(result).best_value for result in restored] == pytest.approx([1, 11, 21])
 
 
-@pytest.mark.parametrize("vectorized", [False, True])
-def test_the_bare_callback_stops_counts_and_serves_run_after_run(vectorized):
-    hook = runwatch.callback(Stop(atol=1e-6), budget=30_030)
-    for offset in (0, 5):
-        objective = Logged(lambda x, offset=offset: np.where(x[0] > 3, math.nan, rosen(x) + offset))
-        options = {"tol": 0, "polish": False, "vectorized": vectorized}
-        result = differential_evolution(objective, BOX, callback=hook, rng=0, **options)
-        found = report(hook)
-        assert found.reason is Reason.CONVERGED
-        assert found.best_value == result.fun == pytest.approx(offset, abs=1e-6)
-        assert found.evaluations == sum(map(np.size, objective.values))
-
-
-def test_the_bare_callback_says_when_scipy_came_first():
-    hook = runwatch.callback()
-    differential_evolution(lambda x: rastrigin(x) + 1000, BOX, callback=hook, rng=0)
-    assert report(hook).reason is Reason.HOST
-    assert report(hook).still_improving
-    with pytest.raises(UnsupportedError, match="cannot restart"):
-        runwatch.callback("restart")
-
-
-def test_the_bare_callback_also_ends_a_local_minimiser():
-    hook = runwatch.callback(Limit(target=1))
-    assert 1e-3 < minimize(rosen, [-3, 3], method="Nelder-Mead", callback=hook).fun <= 1
-
-
 @pytest.mark.parametrize(
     "options",
     [
@@ -133,8 +113,6 @@ def test_the_bare_callback_also_ends_a_local_minimiser():
     ids=lambda options: next(iter(options)),
 )
 def test_near_restarts(options):
-    from scipy.optimize import Bounds, LinearConstraint, differential_evolution
-
     if "constraints" in options:
         options = {"constraints": LinearConstraint([1, 1, 1], 4, 9)}
     options |= {} if "seed" in options else {"rng": 1}
@@ -142,3 +120,71 @@ def test_near_restarts(options):
     result = near(differential_evolution)(objective, bounds, maxiter=40, polish=False, **options)
     assert objective.distance_after_restart(report(result)) < 0.02
     assert {point[2] for point in objective.points} == {2}
+
+
+STRATEGIES = [
+    f"{base}{crossover}"
+    for base in ("best1", "best2", "rand1", "rand2", "randtobest1", "currenttobest1")
+    for crossover in ("bin", "exp")
+]
+SWEEP = {
+    **{name: {"strategy": name} for name in STRATEGIES},
+    "reversed bounds": {"bounds": [(5, -5), (-5, 5)], "polish": False},
+    "a fixed variable": {"bounds": [(-5, 5), (2, 2)]},
+    "whole numbers": {"integrality": [True, False]},
+    "only whole numbers": {"integrality": True},
+    "constraints": {"constraints": NonlinearConstraint(sum, 3, np.inf), "polish": False},
+    "bounds as constraints": {"constraints": Bounds([1, 1], [4, 4]), "polish": False},
+    "one F": {"mutation": 0.6, "recombination": 1, "updating": "deferred"},
+    "halton and x0": {"init": "halton", "x0": [4, 4]},
+    "a start population": {"init": np.random.default_rng(0).uniform(-5, 5, (8, 2))},
+    "own polish": {"polish": partial(minimize, method="Powell")},
+    "own map": {"workers": lambda f, points: [*map(f, points)], "updating": "deferred"},
+    "no generation": {"maxiter": 0},
+}
+
+
+@pytest.mark.parametrize("case", SWEEP)
+def test_every_option_keeps_the_best_point_the_counts_and_the_budget(case):
+    given = {"bounds": BOX, "popsize": 5, "maxiter": 25, "rng": 1} | SWEEP[case]
+    plain, observed = Logged(rastrigin), Logged(rastrigin)
+    differential_evolution(plain, **given)
+    watch(differential_evolution, "observe")(observed, **given)
+    assert observed.values == plain.values
+    forced = [Near(60, radius=0.1), At("retune", 120, population=5), "refine", CAUTIOUS]
+    for policy in "stop", "auto", forced:
+        objective = Visited()
+        result = watch(differential_evolution, policy, budget=250)(objective, **given)
+        found, points = report(result), np.array(objective.points)
+        assert found.evaluations == result.nfev == len(points) <= 250
+        assert result.fun == found.best_value == min(objective.values) == objective(result.x)
+        assert "failed" not in str(found)
+        low, high = np.sort(given["bounds"]).T
+        assert ((low <= points) & (points <= high)).all()
+        assert not (points[:, np.broadcast_to(given.get("integrality", False), 2)] % 1).any()
+
+
+def test_a_budget_under_two_populations_holds():
+    objective = Logged()
+    result = watch(differential_evolution, budget=500)(objective, [(-5, 5)] * 30, rng=0)
+    assert 450 <= len(objective.values) == report(result).evaluations <= 500
+    assert result.fun == min(objective.values)
+
+
+@pytest.mark.parametrize("policy", ["stop", "fast", "auto", [ADAPTIVE, CAUTIOUS]])
+@pytest.mark.parametrize("maxiter", [25, 1000])
+def test_what_scipy_calls_a_success_stays_one(policy, maxiter):
+    given = {"constraints": NonlinearConstraint(sum, 5, np.inf), "maxiter": maxiter, "rng": 0}
+    assert differential_evolution(lambda x: sphere(x) + 100, BOX, **given).success
+    result = watch(differential_evolution, policy, atol=1e-4)(
+        lambda x: sphere(x) + 100, BOX, **given
+    )
+    assert (result.success, result.maxcv) == (True, 0)
+
+
+def test_a_partial_of_the_function_is_watched_and_so_is_a_partial_of_the_watched_one():
+    given = {"bounds": BOX, "rng": 0, "maxiter": 3}
+    inside = watch(partial(differential_evolution, **given))
+    outside = partial(watch(differential_evolution), **given)
+    assert inside(sphere).fun == report(inside).best_value
+    assert outside(sphere).fun == report(outside).best_value == report(inside).best_value
