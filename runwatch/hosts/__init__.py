@@ -5,6 +5,7 @@ from runwatch.common.errors import UnsupportedError
 from runwatch.common.types import Array, Settings
 from runwatch.core.signal import Action, Reason
 from runwatch.core.space import Space
+from runwatch.encodings.trace import POOL_SIZE
 from runwatch.hosts.adapter import Adapter
 from runwatch.hosts.hooks import Hook, Negated, WatchedFunction, require, temporarily
 from runwatch.hosts.hosted import HostedRun, OutOfEvaluations
@@ -12,6 +13,7 @@ from runwatch.hosts.watcher import Watcher
 from runwatch.steering.driver import Driver, Population, Start
 
 __all__ = [
+    "POOL_SIZE",
     "Action",
     "Adapter",
     "Array",

@@ -21,6 +21,8 @@ _OVERRULED_FOR = 10
 """With no budget, the host's rule gives way until the run is this many times as long in vain."""
 _WAIT_FOR_ANSWERS = 10
 """After this many generations of the host, points that were handed out count as lost."""
+_MOST_BATCHES_LOST = 3
+"""A user who loads a checkpoint for every ask would never finish a batch of runwatch's points."""
 
 
 class OutOfEvaluations(Exception):
@@ -42,7 +44,7 @@ class HostedRun(LiveRun):
         """False where runwatch only observes, and so must change nothing at all."""
         self.sign = -1 if self.ledger.maximize != host_maximizes else 1
         """Turns the user's values into the host's, and back."""
-        self._shown_at = self._tickets = self._overdue = 0
+        self._shown_at = self._tickets = self._overdue = self._batches_lost = 0
         self._errand: Errand | None = None
         self._knows_space = False
         self._host_search: object = None
@@ -95,10 +97,13 @@ class HostedRun(LiveRun):
             self.budget_spent(stop=True)
             raise OutOfEvaluations
 
-    def count(self, value: Any, x: Any, violation: float = 0.0) -> float:
-        """Note one evaluation as the objective returned it. Returns what the host should get."""
+    def count(self, value: Any, x: Any, violation: float = 0.0, is_free: bool = False) -> float:
+        """Note one evaluation as the objective returned it. Returns what the host should get.
+
+        One that `is_free`, such as a warm start, may become the best but costs nothing.
+        """
         number = value if type(value) is float else as_number(value)
-        self.ledger.enter(number, x, violation)
+        (self.ledger.offer if is_free else self.ledger.enter)(number, x, violation)
         if self.is_active and not math.isfinite(number):
             return self.executor.host_sign * math.inf  # Hosts rank NaN first, or never replace it.
         return self.sign * number
@@ -135,6 +140,9 @@ class HostedRun(LiveRun):
 
     def requests(self, most: int | None = None) -> list[tuple[int, Array]]:
         """Runwatch's own points for the host's `ask` to hand out, each with a ticket."""
+        if self._batches_lost >= _MOST_BATCHES_LOST and self.executor.population:
+            self.executor.give_up()
+            self.keep_only(frozenset({Action.STOP}))
         if not (self._errand or self.done) and self.executor.population:
             self._queue(self._begin_job(CONTINUE))  # A checkpoint has left its job behind.
         return self._errand.hand_out(most) if self._errand and not self.done else []
@@ -144,6 +152,7 @@ class HostedRun(LiveRun):
         if errand := self._errand:
             errand.answer(ticket, value, constraints)
             if errand.is_answered:
+                self._batches_lost = 0
                 self._queue(self._answered(*errand.results()))
 
     def guarded(self, step: Callable[..., Signal | None], *arguments: Any) -> Signal:
@@ -181,7 +190,8 @@ class HostedRun(LiveRun):
         return ledger.evaluations < _OVERRULED_FOR * max(self._overruled_at[0], 1)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_errand": None}
+        lost = self._batches_lost + bool(self._errand and self.executor.population)
+        return super().__getstate__() | {"_errand": None, "_batches_lost": lost}
 
     def _learn_space(self) -> bool:
         driver, run = self.executor.driver, self.run

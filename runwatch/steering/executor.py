@@ -233,10 +233,13 @@ class Executor:
     def _evaluate(self, points: Array) -> Job[Results]:
         """Points that are known to be infeasible cost nothing, and never reach the objective."""
         ledger, screen = self.engine.ledger, self._space.constraints
+        # A host that only asks and tells gives its own points to the workers that are left.
+        fills_rounds = hasattr(self.driver, "ask") and not hasattr(self.driver, "evaluate")
+        workers = 1 if fills_rounds else ledger.workers
         if screen is None:
             self.spent += len(points)
             results = yield points
-            ledger.idle += -len(points) % ledger.workers
+            ledger.idle += -len(points) % workers
             return results
         screened = Results(np.full(len(points), np.inf), screen(points))
         feasible = screened.violation == 0
@@ -245,7 +248,7 @@ class Executor:
             results = yield points[feasible]
             screened.values[feasible] = results.feasible_values
         # A batch that costs nothing is charged a little, or a hopeless run would never end.
-        ledger.idle += -count % ledger.workers if count else 1
+        ledger.idle += -count % workers if count else 1
         return screened
 
 
