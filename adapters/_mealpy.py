@@ -1,107 +1,229 @@
-"""mealpy's optimizers."""
+"""mealpy's optimizers. Their own loop runs until runwatch first steers, and ours from then on."""
 
-import inspect
-from typing import Any
+import math
+import time
+from contextlib import suppress
+from typing import Any, ClassVar
 
 import mealpy
 import numpy as np
+from mealpy.utils.agent import Agent
+from mealpy.utils.target import Target
 
-from runwatch.adapters._hook import Hook, temporarily
-from runwatch.common.errors import UnsupportedError
-from runwatch.core.signal import CONTINUE, Action, Signal
-from runwatch.hosts.hosted import Adapter, HostMonitor
+from runwatch.adapters._mealpy_agents import CountedModel
+from runwatch.hosts import (
+    Adapter,
+    Array,
+    OutOfEvaluations,
+    Population,
+    Settings,
+    Space,
+    Start,
+    saved,
+    temporarily,
+)
 
-_NAMES: dict[type, dict[str, str]] = {
-    mealpy.DE.OriginalDE: {"F": "wf", "CR": "cr"},
-    mealpy.PSO.OriginalPSO: {"w": "w", "c1": "c1", "c2": "c2"},
-}
+_TERMINATION = "mealpy's termination"
+_CHOICES = mealpy.StringVar | mealpy.SequenceVar | mealpy.BinaryVar | mealpy.BoolVar
+_OPAQUE = mealpy.PermutationVar | mealpy.TransferBinaryVar | mealpy.TransferBoolVar
 
 
-class _Hook(Hook):
-    methods = ("solve", "check_termination", "get_target")
-    _signal = CONTINUE
+@saved
+class AnyModel(CountedModel):
+    methods = ("solve", "check_termination", "before_initialization", "before_main_loop")
+    methods += CountedModel.methods
+    names: ClassVar[dict[str, str]] = {}
+    """The attribute behind each setting."""
 
-    def solve(self, *args: Any, **kwargs: Any) -> Any:
-        model, solve = self.optimizer, self.original("solve")
-        arguments = inspect.signature(solve).bind(*args, **kwargs).arguments
-        problem, seed = arguments.get("problem"), arguments.get("seed")
-        described = problem if isinstance(problem, dict) else vars(problem)
-        maximize = described.get("minmax") == "max"
-        self.monitor = monitor = self.watcher.start((model.epoch + 1) * model.pop_size, maximize)
-        names = _NAMES.get(type(model), {}).values()
-        found: list[Any] = []
-        with monitor:
-            while not found or (self._signal.action is Action.RESTART and not monitor.done):
-                if found:
-                    monitor.restarted()
-                    arguments["starting_solutions"] = self._near_start()
-                    arguments["seed"] = None if seed is None else seed + 7919 * len(found)
-                with temporarily(model, **{name: getattr(model, name) for name in names}):
-                    found.append(solve(**arguments))
-            monitor.ended_by("mealpy's termination")
-        model.g_best = (max if maximize else min)(found, key=lambda agent: agent.target.fitness)
+    def solve(self, problem: Any = None, *args: Any, **kwargs: Any) -> Any:
+        model = self.optimizer
+        described = problem if isinstance(problem, dict) else getattr(problem, "__dict__", {})
+        self.monitor = self.run = run = self.watcher.start(
+            None, described.get("minmax") == "max", self
+        )
+        run.run.has_schedule = _has_schedule(type(model))
+        self.best, self._start, self._users_size = None, None, model.pop_size
+        with run, temporarily(model, **{own: getattr(model, own) for own in self.names.values()}):
+            try:
+                self.original("solve")(problem, *args, **kwargs)
+            except OutOfEvaluations:
+                with suppress(ValueError):  # It fails on a history that has no epoch.
+                    model.track_optimize_process()
+            finally:
+                self._resize(self._users_size)
+            run.ended_by(_TERMINATION)
+        if run.is_active and self.best is not None:
+            model.g_best = self.best
+            model.history.list_global_best[-1:] = [self.best]
         return model.g_best
 
-    def _near_start(self) -> list | None:
-        model, signal = self.optimizer, self._signal
-        if signal.centre is None:
-            return None
-        fresh = [model.problem.generate_solution(encoded=True) for _ in range(model.pop_size)]
-        return [model.problem.correct_solution(start) for start in signal.start(fresh)]
-
-    def get_target(self, solution: Any, *args: Any, **kwargs: Any) -> Any:
-        target = self.original("get_target")(solution, *args, **kwargs)
-        monitor = self.monitor
-        if monitor is None:
-            return target
-        if len(target.objectives) > 1 and self.optimizer.problem.obj_weights is None:
-            raise UnsupportedError("runwatch follows one objective: give the problem obj_weights.")
-        if self.optimizer.mode not in ("thread", "process"):
-            monitor.count(target.fitness, solution)
-        if monitor.plan.actions and not np.isfinite(target.fitness):
-            return type(target)(-np.inf if monitor.run.maximize else np.inf)  # NaN upsets sorting.
-        return target
-
-    def check_termination(self, mode: str = "start", *args: Any, **kwargs: Any) -> Any:
-        finished = self.original("check_termination")(mode, *args, **kwargs)
-        monitor, self._signal = self.monitor, CONTINUE
-        if monitor is None:
-            return finished
+    def check_termination(
+        self, mode: str = "start", termination: Any = None, epoch: Any = None
+    ) -> Any:
+        model, run = self.optimizer, self.run
+        is_finished = self.original("check_termination")(mode, termination, epoch)
         if mode == "start":
-            rule, model = self.optimizer.termination, self.optimizer
-            monitor.expect(rule and rule.max_fe)
-            monitor.expect(rule and rule.max_epoch and (rule.max_epoch + 1) * model.pop_size)
-            return finished
-        signal = monitor.guarded(self._observe, monitor)
-        self._signal = CONTINUE if finished else signal
-        return finished or signal.action in (Action.STOP, Action.RESTART)
+            self._epochs = min(
+                model.epoch, getattr(model.termination, "max_epoch", None) or math.inf
+            )
+            run.ledger.workers = model.n_workers if model.mode in model.PARALLEL_MODES else 1
+            self._expect(self._epochs + 1, model.pop_size)
+            return None
+        if not run.run.generations or not run.ledger.is_steered:
+            self._expect(self._epochs - epoch, (run.ledger.evaluations - self._opening) / epoch)
+        if is_finished:
+            run.ended_by(_TERMINATION)
+        self._leader = model.g_best
+        run.step()
+        while run.ledger.is_steered and not run.done:
+            self._steered_epoch()
+        return is_finished or (run.done and run.is_active)
 
-    def _observe(self, monitor: HostMonitor) -> Signal:
+    def read(self) -> Population:
+        agents = self.optimizer.pop
+        if all(getattr(agent, "local_target", None) for agent in agents):  # Personal bests.
+            return Population(
+                *zip(*((a.local_target.fitness, a.local_solution) for a in agents), strict=True)
+            )
+        return Population(*zip(*((a.target.fitness, a.solution) for a in agents), strict=True))
+
+    def space(self) -> Space | None:
+        problem = self.optimizer.problem
+        kinds = [each for each in problem.bounds for _ in range(each.n_vars)]
+        is_choice = np.array([isinstance(each, _CHOICES) for each in kinds])
+        is_whole = is_choice | [isinstance(each, mealpy.IntegerVar) for each in kinds]
+        is_known = is_whole | [isinstance(each, mealpy.FloatVar) for each in kinds]
+        if not is_known.all() or any(isinstance(each, _OPAQUE) for each in problem.bounds):
+            return None
+        return Space(problem.lb, problem.ub, whole=is_whole, categorical=is_choice)
+
+    def settings(self) -> Settings:
+        return {name: getattr(self.optimizer, own) for name, own in self.names.items()}
+
+    def reseed(self, start: Start) -> int:
+        """Many optimizers pair or group their members, so only the user's multiples are safe."""
+        step = 1 if self.names else self._users_size
+        with suppress(TypeError, ValueError):  # Its constructor may refuse the size.
+            self._resize(max(start.size // step, 1) * step)
+        self._start = start
+        return self.optimizer.pop_size
+
+    def evaluate(self, points: Array) -> tuple[list[float], None]:
+        return [agent.target.fitness for agent in self.evaluated(points)], None
+
+    def mirror(self, population: Population) -> str | None:
+        pairs = zip(population.positions, population.values.tolist(), strict=True)
+        return self._end_epoch([Agent(x, Target(value)) for x, value in pairs])
+
+    def _expect(self, epochs: int, cost: float) -> None:
+        """The budget is what the user's own population would spend in their epochs."""
+        model, spent = self.optimizer, self.run.ledger.evaluations
+        budget = round((spent + epochs * cost) * self._users_size / model.pop_size)
+        most = getattr(model.termination, "max_fe", None) or math.inf
+        self.run.expect(max(min(budget, most), spent))
+        self._clock = time.perf_counter()
+
+    def before_initialization(self, starting_solutions: Any = None) -> None:
         model = self.optimizer
-        # A particle keeps its personal best apart from where it is.
-        is_swarm = all(getattr(agent, "local_target", None) for agent in model.pop)
-        positions = [agent.local_solution if is_swarm else agent.solution for agent in model.pop]
-        values = [(agent.local_target if is_swarm else agent.target).fitness for agent in model.pop]
-        if model.mode in ("thread", "process"):  # The workers' counts never come back.
-            cost = len(values) * (1 if monitor.run.search.updates else 2)
-            monitor.count(model.g_best.target.fitness, model.g_best.solution, cost)
-        names = _NAMES.get(type(model), {})
-        settings = {name: getattr(model, own) for name, own in names.items()}
-        signal = monitor.show(values, positions, settings=settings)
-        for name, value in (signal.settings or {}).items():
-            setattr(model, names[name], float(np.mean(value)))
-        return signal
+        model.pop_size = self.run.open(
+            model.pop_size, bool(self.names) and starting_solutions is None
+        )
+        self.original("before_initialization")(starting_solutions)
+
+    def before_main_loop(self) -> None:
+        self.original("before_main_loop")()
+        self._opening = self.run.ledger.evaluations
+
+    def _resize(self, size: int) -> None:
+        """With all that the constructor derives from the size."""
+        model = self.optimizer
+        if size != model.pop_size:
+            twin = vars(type(model)(**model.parameters | {"pop_size": size}))
+            derived = twin.keys() - vars(mealpy.Optimizer()).keys() - model.parameters.keys()
+            vars(model).update({name: twin[name] for name in derived}, pop_size=size)
+
+    def _steered_epoch(self) -> None:
+        model, run = self.optimizer, self.run
+        if start := self._start:
+            self._start = None
+            self._begin_search(start)
+        else:
+            model.g_best = self._leader  # The best of the whole run would pull this search to it.
+            model.evolve(max(math.ceil(self._epochs * run.progress(model.pop_size)), 1))
+        ranked = model.get_sorted_population(model.pop, model.problem.minmax)
+        model.pop = ranked if model.sort_flag else model.pop
+        self._leader = model.get_better_agent(ranked[0], model.g_best, model.problem.minmax)
+        if rule := self._end_epoch(model.pop):
+            run.ended_by(rule)
+        run.step()
+
+    def _begin_search(self, start: Start) -> None:
+        """As `solve` begins, but the history, the clock and the counts go on."""
+        model = self.optimizer
+        model.pop = model.g_best = model.g_worst = None
+        model.initialize_variables()
+        if start.points is not None:
+            points = np.resize(start.points, (model.pop_size, model.problem.n_dims))
+            model.pop = [self.member(agent, start.radius) for agent in self.evaluated(points)]
+        history = model.history
+        with temporarily(history, **vars(history)):
+            model.initialization()
+            model.after_initialization()
+            model.before_main_loop()
+        model.pop = model.pop or [model.g_best]  # Tabu search begins with no members.
+
+    def _end_epoch(self, agents: list) -> str | None:
+        model, ledger, began = self.optimizer, self.run.ledger, self._clock
+        self._clock, epoch = time.perf_counter(), len(model.history.list_epoch_time) + 1
+        model.update_global_best_agent(agents)
+        model.history.list_global_best[-1] = self.best or model.history.list_global_best[-1]
+        model.track_optimize_step(agents, epoch, self._clock - began)
+        # The budget stands in for `max_epoch`, since epochs no longer cost what they did.
+        nominal = self._epochs * ledger.evaluations // (ledger.budget or 1)
+        return _TERMINATION if self.original("check_termination")("end", None, nominal) else None
 
 
-def _adapter(name: str, kind: type) -> Adapter:
+@saved
+class Evolution(AnyModel):
+    """It keeps nothing beside its members, so it takes any others, and any number of them."""
+
+    names: ClassVar = {"F": "wf", "CR": "cr"}
+
+    def configure(self, settings: Settings) -> None:
+        for name, value in settings.items():
+            setattr(self.optimizer, self.names[name], float(np.mean(value)))
+
+    def load(self, population: Population) -> None:
+        model, pairs = self.optimizer, zip(population.positions, population.values, strict=True)
+        model.pop = [self.member(Agent(x, Target(value)), 0) for x, value in pairs]
+        model.pop_size, self._start = len(model.pop), None
+        self._leader = model.get_best_agent(model.pop, model.problem.minmax)
+
+
+@saved
+class Swarm(Evolution):
+    names: ClassVar = {"w": "w", "c1": "c1", "c2": "c2"}
+
+
+def _has_schedule(kind: type) -> bool:
+    """Whether it looks at its number of epochs while it runs."""
+    own = (vars(each) for each in kind.__mro__[: kind.__mro__.index(mealpy.Optimizer)])
+    methods = (value for found in own for name, value in found.items() if name != "__init__")
+    return any("epoch" in each.__code__.co_names for each in methods if hasattr(each, "__code__"))
+
+
+def _adapter(name: str, kind: type, hook: type[AnyModel]) -> Adapter:
     def accepts(model: Any) -> bool:
-        return type(model) is kind if kind in _NAMES else isinstance(model, kind)
+        return type(model) is kind if hook.names else isinstance(model, kind)
 
-    return Adapter(name, accepts, _Hook.attach, True, tuple(_NAMES.get(kind, ())), near=True)
+    retune = tuple(hook.names)
+    return Adapter(
+        name, accepts, hook.attach, retune=retune, driver=hook, oldest=("mealpy", "3.0.2")
+    )
 
 
 ADAPTERS = [
-    _adapter("mealpy's OriginalDE", mealpy.DE.OriginalDE),
-    _adapter("mealpy's OriginalPSO", mealpy.PSO.OriginalPSO),
-    _adapter("other mealpy optimizers", mealpy.Optimizer),
+    _adapter("mealpy's OriginalDE", mealpy.DE.OriginalDE, Evolution),
+    _adapter("mealpy's OriginalPSO", mealpy.PSO.OriginalPSO, Swarm),
+    _adapter("other mealpy optimizers", mealpy.Optimizer, AnyModel),
 ]

@@ -77,8 +77,16 @@ KINDS = {
     "pymoo named coordinates": "adapters._pymoo_space:NamedCoordinates",
     # pygmo
     # nevergrad
+    "nevergrad hook": "adapters._nevergrad_hook:AskAndTell",
+    "nevergrad DE": "adapters._nevergrad:Evolution",
+    "nevergrad PSO": "adapters._nevergrad:Swarm",
+    "nevergrad CMA": "adapters._nevergrad:Strategy",
+    "nevergrad coordinates": "adapters._nevergrad_space:Coordinates",
     # pyswarms
     # mealpy
+    "mealpy hook": "adapters._mealpy:AnyModel",
+    "mealpy DE": "adapters._mealpy:Evolution",
+    "mealpy PSO": "adapters._mealpy:Swarm",
 }
 """Each kind's name, which never changes, and where its class is today."""
 

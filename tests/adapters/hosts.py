@@ -188,7 +188,8 @@ def mealpy(call, family, name, **options):
         return call.objective(x)
 
     kind = getattr(getattr(mealpy, family), name)
-    model = call.watch(kind(epoch=call.generations - 1, pop_size=call.size, **options))
+    size = max(call.size // 2 * 2, 10)  # Its GA breeds in pairs, and needs room for tournaments.
+    model = call.watch(kind(epoch=call.generations - 1, pop_size=size, **options))
     bounds = mealpy.FloatVar([-5.0] * call.dimension, [5.0] * call.dimension)
     direction = "max" if call.maximize else "min"
     problem = {"obj_func": objective, "bounds": bounds, "minmax": direction, "log_to": None}

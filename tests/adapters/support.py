@@ -12,14 +12,18 @@ from tests.support import At, Logged, Near, sphere
 
 AT = 300
 CAUTIOUS = Stop(risk=0.001)
-ADAPTIVE = At("retune", 1, settings={"control": "adaptive"})
+ADAPTIVE = At("retune", 1, 1, settings={"control": "adaptive"})
+"""Twice, because a smaller first population counts as a retune too."""
 
 
 class Smaller:
     """A policy that only sets the size of the first population."""
 
     def __init__(self, size):
-        self.first_size = lambda run, users: size
+        self.size = size
+
+    def first_size(self, run, size):
+        return self.size
 
     def decide(self, run):
         return None

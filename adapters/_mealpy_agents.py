@@ -1,0 +1,77 @@
+"""Count a mealpy model's evaluations in any of its modes, and make its agents."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from mealpy.utils.agent import Agent
+from mealpy.utils.target import Target
+
+from runwatch.hosts import Array, Hook, HostedRun, UnsupportedError, temporarily
+
+_COUNTED = ("get_target", "generate_population", "update_target_for_population")
+
+
+class CountedModel(Hook):
+    methods: ClassVar[tuple[str, ...]] = _COUNTED
+    run: HostedRun
+    best: Any
+    """The agent of the ledger's best point."""
+
+    def get_target(self, solution: Array, counted: bool = True) -> Any:
+        if self.monitor is None or self.run.done:  # Outside `solve`.
+            return self.original("get_target")(solution, counted)
+        self.run.reserve()
+        return self._count(solution, self.original("get_target")(solution, counted))
+
+    def generate_population(self, pop_size: int | None = None) -> list:
+        size = self.optimizer.pop_size if pop_size is None else pop_size
+        return self._batch("generate_population", size, size)
+
+    def update_target_for_population(self, pop: list) -> list:
+        return self._batch("update_target_for_population", pop, len(pop))
+
+    def evaluated(self, points: Array) -> list:
+        model = self.optimizer
+        if not self.run.run.space.is_plain:  # type: ignore[union-attr]
+            points = map(model.problem.correct_solution, points)  # type: ignore[assignment]
+        if model.mode in model.PARALLEL_MODES:
+            return self.update_target_for_population([Agent(x) for x in points])
+        return [Agent(x, self.get_target(x)) for x in points]
+
+    def member(self, evaluated: Any, speed: float) -> Any:
+        """The model's own kind of agent, without a second evaluation."""
+        with temporarily(self.optimizer, get_target=lambda *_: evaluated.target):
+            agent = self.optimizer.generate_agent(evaluated.solution)
+        if hasattr(agent, "velocity"):
+            agent.velocity = speed * agent.velocity
+        return agent
+
+    def _batch(self, method: str, argument: Any, size: int) -> list:
+        """Workers get the bare model, and their results are counted here."""
+        model = self.optimizer
+        if model.mode not in model.PARALLEL_MODES or self.monitor is None or self.run.done:
+            return self.original(method)(argument)
+        self.run.reserve(size)
+        with temporarily(
+            model, runwatch=None, **{name: self.original(name) for name in self.methods}
+        ):
+            agents = getattr(model, method)(argument)
+        for agent in agents:
+            agent.target = self._count(agent.solution, agent.target)
+        return agents
+
+    def _count(self, solution: Array, target: Any) -> Any:
+        problem, ledger = self.optimizer.problem, self.run.ledger
+        if len(target.objectives) > 1 and problem.obj_weights is None:
+            raise UnsupportedError("runwatch follows one objective: give the problem obj_weights.")
+        outside, before = 0.0, ledger.best_x
+        if ledger.violation or ledger.signed(target.fitness) < ledger.lowest:
+            # Some optimizers evaluate points beyond the bounds.
+            outside = float(
+                np.maximum(np.maximum(problem.lb - solution, solution - problem.ub), 0).sum()
+            )
+        value = self.run.count(target.fitness, solution, outside)
+        if ledger.best_x is not before:
+            self.best = Agent(ledger.best_x.copy(), target)
+        return Target(value) if math.isinf(value) and value != target.fitness else target
