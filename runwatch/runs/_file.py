@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -33,10 +34,16 @@ _SCHEMA = (
 _NUMBER = np.dtype("<f8")
 
 
+def sqlite_address(path: PurePath, mode: str) -> str:
+    """SQLite refuses a URI that names a host, so a Windows share goes into the URI's path."""
+    uri = urlsplit(path.as_uri())
+    return f"file://{f'//{uri.netloc}' if uri.netloc else ''}{uri.path}?mode={mode}"
+
+
 @contextmanager
 def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]:
     """A connection for one short job, so that threads, processes and readers can take turns."""
-    address = f"{path.absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
+    address = sqlite_address(path.absolute(), "rwc" if write else "rw")
     try:
         connection = sqlite3.connect(
             address, _WAIT_FOR_OTHER_WRITERS, isolation_level=None, uri=True
@@ -149,7 +156,8 @@ def write_run(
 ) -> int:
     """Create or update a run, append a chunk to it, and return its id."""
     if run is None:
-        run = database.execute("INSERT INTO runs DEFAULT VALUES RETURNING id").fetchone()[0]
+        database.execute("INSERT INTO runs DEFAULT VALUES")
+        run = database.execute("SELECT last_insert_rowid()").fetchone()[0]
     assignments = ", ".join(f"{name} = :{name}" for name in fields)
     database.execute(f"UPDATE runs SET {assignments} WHERE id = :id", fields | {"id": run})
     if chunk:
