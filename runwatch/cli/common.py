@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -15,24 +16,13 @@ from rich.text import Text
 from runwatch.common.errors import RunwatchError
 from runwatch.display.text import printable
 
-
-def _column(holds: str) -> Any:
-    return typer.Option(help=f"A table's column with {holds}.", rich_help_panel="Reading logs")
-
-
-Direction = Annotated[
-    bool | None,
-    typer.Option(
-        "--maximize/--minimize",
-        help="For logs that give no direction.",
-        rich_help_panel="Reading logs",
-    ),
+Atol = Annotated[float | None, typer.Option(help="Absolute tolerance.")]
+Rtol = Annotated[float | None, typer.Option(help="Tolerance relative to the best value.")]
+Risk = Annotated[float, typer.Option(help="The share of runs that may stop too soon.")]
+ModelFolder = Annotated[Path | None, typer.Option(help="A model folder.")]
+Budget = Annotated[
+    int | None, typer.Option(min=1, help="The evaluations that the whole run may take.")
 ]
-ValueColumn = Annotated[str | None, _column("the objective's values")]
-GenerationColumn = Annotated[str | None, _column("the generation")]
-RunColumn = Annotated[str | None, _column("the name of the run")]
-EvaluationsColumn = Annotated[str | None, _column("the evaluations so far")]
-PositionColumns = Annotated[list[str] | None, _column("one variable; repeat for each")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Jobs = Annotated[int, typer.Option(help="Local processes; -1 for one on each core.")]
 Scheduler = Annotated[

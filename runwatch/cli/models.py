@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from runwatch import training
-from runwatch.cli import common
+from runwatch.cli import common, logs
 from runwatch.runs import Columns
 
 
@@ -60,6 +60,8 @@ def _pair(text: str) -> tuple[float, float]:
     return low, high
 
 
+@logs.with_column_options
+@logs.naming_the_columns()
 def train(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the model.")],
     runs: Annotated[
@@ -83,12 +85,9 @@ def train(
     ] = None,
     jobs: common.Jobs = -1,
     scheduler: common.Scheduler = None,
-    maximize: common.Direction = None,
-    value_column: common.ValueColumn = None,
-    generation_column: common.GenerationColumn = None,
-    run_column: common.RunColumn = None,
-    evaluations_column: common.EvaluationsColumn = None,
-    position_column: common.PositionColumns = None,
+    maximize: logs.Direction = None,
+    *,
+    columns: Columns,
 ) -> None:
     """Train, calibrate and export a model. Run it again after an interruption and it resumes."""
     result = training.train(
@@ -98,9 +97,7 @@ def train(
         quick=quick,
         device=device,
         maximize=maximize,
-        columns=Columns(
-            value_column, generation_column, run_column, evaluations_column, position_column or ()
-        ),
+        columns=columns,
         cache=cache,
         jobs=jobs,
         scheduler=scheduler,
@@ -115,21 +112,17 @@ def train(
     print(result)
 
 
+@logs.with_column_options
+@logs.naming_the_columns()
 def evaluate(
     model: Annotated[str, Argument(help='A model folder, or "shipped".')],
     runs: Annotated[list[Path], Argument(help="Run files, tables, or other tools' logs.")],
     as_json: common.AsJson = False,
-    maximize: common.Direction = None,
-    value_column: common.ValueColumn = None,
-    generation_column: common.GenerationColumn = None,
-    run_column: common.RunColumn = None,
-    evaluations_column: common.EvaluationsColumn = None,
-    position_column: common.PositionColumns = None,
+    maximize: logs.Direction = None,
+    *,
+    columns: Columns,
 ) -> None:
     """Measure a model's forecasts against baselines, their calibration, and its stops."""
-    columns = Columns(
-        value_column, generation_column, run_column, evaluations_column, position_column or ()
-    )
     result = training.evaluate(
         None if model == "shipped" else model, runs, maximize=maximize, columns=columns
     )

@@ -8,40 +8,36 @@ from typing import Annotated, Any
 import typer
 
 from runwatch import Report, Stop, runs
-from runwatch.cli import common
+from runwatch.cli import common, logs
 from runwatch.common.errors import RunFileError
 from runwatch.display.page import write_page
+from runwatch.display.text import printable
 from runwatch.model.graph import load_model
+from runwatch.runs import Columns
 
 
+@logs.with_column_options
 def replay(
     files: Annotated[list[Path], typer.Argument(help="Run files, tables, or other tools' logs.")],
-    atol: Annotated[float | None, typer.Option(help="Absolute tolerance.")] = None,
-    rtol: Annotated[
-        float | None, typer.Option(help="Tolerance relative to the best value.")
-    ] = None,
-    risk: Annotated[float, typer.Option(help="The share of runs that may stop too soon.")] = 0.05,
-    model: Annotated[Path | None, typer.Option(help="A model folder.")] = None,
+    atol: common.Atol = None,
+    rtol: common.Rtol = None,
+    risk: common.Risk = 0.05,
+    budget: common.Budget = None,
+    model: common.ModelFolder = None,
     as_json: common.AsJson = False,
     html: Annotated[Path | None, typer.Option(metavar="OUT", help="Also write a page.")] = None,
-    maximize: common.Direction = None,
-    value_column: common.ValueColumn = None,
-    generation_column: common.GenerationColumn = None,
-    run_column: common.RunColumn = None,
-    evaluations_column: common.EvaluationsColumn = None,
-    position_column: common.PositionColumns = None,
+    maximize: logs.Direction = None,
+    *,
+    columns: Columns,
 ) -> None:
     """Say where runwatch would have stopped old runs, and what that would have saved and lost."""
     stop, loaded = Stop(atol=atol, rtol=rtol, risk=risk), load_model(model)
     if html and html.exists() and any(file.exists() and html.samefile(file) for file in files):
         raise ValueError(f"--html {html} would overwrite a file that is being replayed.")
-    columns = runs.Columns(
-        value_column, generation_column, run_column, evaluations_column, position_column or ()
-    )
     stored = runs.read_runs(files, maximize, columns)
     if not stored:
         raise RunFileError(f"There are no runs in {', '.join(map(str, files))}.")
-    named = [(run.name, runs.replay(run, stop, loaded)) for run in stored]
+    named = [(run.name, runs.replay(run, stop, loaded, budget=budget)) for run in stored]
     totals = _totals([report for _, report in named]) | {
         "censored": sum(run.censored for run in stored)
     }
@@ -61,6 +57,8 @@ def replay(
         header = "run", "evaluations", "best value", "stop after", "saved", "lost", ""
         common.print_table(header, (_row(name, report) for name, report in named))
         print(_in_words(totals))
+        for note in dict.fromkeys(note for run in stored for note in run.notes):
+            print(printable(note))
 
 
 def _row(name: str, report: Report) -> list[str]:

@@ -1,7 +1,10 @@
 """Read runs from any supported file, which is recognised by its content."""
 
+import json
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -10,15 +13,16 @@ import numpy as np
 from runwatch.common.errors import RunFileError
 from runwatch.runs._file import read_run_file
 from runwatch.runs._run import Run
-from runwatch.runs.logs import tools
-from runwatch.runs.logs.rows import Rows
-from runwatch.runs.logs.table import Columns, read_table
-from runwatch.runs.logs.text import read_text
+from runwatch.runs.logs.columns import Columns
+from runwatch.runs.logs.optuna import read_studies
+from runwatch.runs.logs.reader import LogReader, agreed_direction
 
 Paths = str | PathLike | Iterable[str | PathLike]
 
-_RISING = 0.3
-_STANDARD_ERRORS = 4
+BLOCK = 4 * 1024**2
+"""How many bytes of a log are read at a time."""
+
+logger = logging.getLogger("runwatch.logs")
 
 
 def read_runs(
@@ -28,59 +32,73 @@ def read_runs(
     runs = []
     for path in [paths] if isinstance(paths, str | PathLike) else paths:
         try:
-            runs += [_directed(run, maximize) for run in _read(Path(path), columns or Columns())]
+            found = _read(Path(path), maximize, columns or Columns())
         except OSError as error:
             raise RunFileError(
                 f"Cannot read {error.filename or path}: {error.strerror}."
             ) from error
+        for run in found:
+            agreed_direction(run.name, run.maximize, maximize)
+        for note in dict.fromkeys(note for run in found for note in run.notes):
+            logger.info("%s: %s", path, note)
+        runs += found
     return runs
 
 
-def _read(path: Path, columns: Columns) -> list[Run]:
+def _read(path: Path, maximize: bool | None, columns: Columns) -> list[Run]:
     if path.is_dir():
         files = sorted(path.rglob("IOHprofiler_*.json")) + sorted(path.glob("*fit.dat"))
         if not files:
             raise RunFileError(f"{path} holds neither pycma's fit.dat nor IOHprofiler output.")
-        return [run for file in files for run in _read(file, columns)]
+        return [run for file in files for run in _read(file, maximize, columns)]
     with path.open("rb") as file:
-        is_database = file.read(16) == b"SQLite format 3\0"
-    if is_database:
-        return read_run_file(path)
-    text = read_text(path)
-    opening = text[:10_000].lstrip()
-    if not opening:
-        raise RunFileError(f"{path} is empty.")
-    if opening.startswith('{"#'):
-        return tools.read_nevergrad(path, text)
-    if opening.startswith("{"):
-        return tools.read_ioh_index(path, text)
-    if opening.startswith("%") and "bestever" in opening:
-        return tools.read_pycma(path, text)
-    if opening.startswith("evaluations raw_y"):
-        return tools.read_ioh_data(path, text)
-    return read_table(path, text, columns)
+        opening = file.peek()  # Not `read`, since the path may be a pipe.
+        if opening.startswith(b"SQLite format 3\0"):
+            studies = read_studies(path)
+            return read_run_file(path) if studies is None else studies
+        if b'"function_name"' in opening and b'"maximization"' in opening:
+            return _read_ioh_index(path, file.read())
+        reader = LogReader(str(path), columns, maximize)
+        for block in iter(partial(file.read, BLOCK), b""):
+            reader.feed(block)
+    return finished_runs(reader, path.name)
 
 
-def _directed(run: Run, maximize: bool | None) -> Run:
-    if run.maximize is not None and maximize not in (None, run.maximize):
-        direction = "maximised" if run.maximize else "minimised"
-        raise RunFileError(f"{run.name} was {direction}. Leave out --maximize and --minimize.")
-    if not isinstance(rows := run.generations, Rows):
-        return run
-    if run.maximize is None and maximize is None and _rises(rows):
-        raise RunFileError(
-            f"The values of {run.name} rise, and the log gives no direction. "
-            "Pass --maximize or --minimize."
-        )
-    maximize = bool(run.maximize or maximize)
-    return replace(run, maximize=maximize, best_x=rows.best_x(maximize))
+def _read_ioh_index(path: Path, content: bytes) -> list[Run]:
+    try:
+        index = json.loads(content)
+        files = [path.parent / scenario["path"] for scenario in index["scenarios"]]
+        maximize, problem = bool(index["maximization"]), str(index["function_name"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise RunFileError(f"{path} is a damaged IOHprofiler index ({error}).") from error
+    runs = [run for file in files for run in _read(file, maximize, Columns())]
+    return [replace(run, problem=problem) for run in runs]
 
 
-def _rises(rows: Rows) -> bool:
-    """Whether the trend is upwards beyond doubt, by rank correlation."""
-    values = rows.values[np.isfinite(rows.values)]
-    values = values[:: len(values) // 2000 + 1]
-    if len(values) < 10 or values.min() == values.max() or values.argmin() > values.argmax():
-        return False
-    trend = np.corrcoef(np.sort(values).searchsorted(values), np.arange(len(values)))[0, 1]
-    return bool(trend > min(0.9, max(_RISING, _STANDARD_ERRORS / len(values) ** 0.5)))
+def finished_runs(reader: LogReader, file_name: str) -> list[Run]:
+    """Close a reader and collect its runs. A log's end is taken as its run's budget."""
+    reader.close()
+    if reader.layout is None:
+        raise RunFileError(f"{reader.source} is empty.")
+    if not reader.runs:
+        raise RunFileError(f"{reader.source}: there are no rows of numbers below the header.")
+    reader.layout.check()
+    format, runs = reader.layout.format, []
+    for logged, label in zip(reader.runs, _labels(reader), strict=True):
+        name, batch = f"{file_name} run {label}" if label else file_name, logged.take()
+        assert batch is not None
+        if batch.violation is None and not np.isfinite(batch.values).any():
+            which = f"run {label!r}" if label else "the log"
+            raise RunFileError(f"{reader.source}: {which} has no finite value.")
+        maximize, spent = reader.direction(logged, name), int(batch.costs.sum())
+        run = Run(name, batch, spent, spent, format.host, maximize=maximize)
+        runs.append(replace(run, best_x=batch.best_x(maximize), notes=tuple(reader.notes(logged))))
+    return runs
+
+
+def _labels(reader: LogReader) -> list[str]:
+    """The runs' own labels, where the user chose them and they differ, or else numbers."""
+    labels = [run.label for run in reader.runs]
+    if len(set(labels)) == len(labels) and not (reader.layout and reader.layout.format.runs):
+        return labels
+    return [str(number + 1) for number in range(len(labels))] if len(labels) > 1 else [""]

@@ -29,3 +29,5 @@ class Run:
     reason: str | None = None
     settings: Settings = field(default_factory=dict)
     signals: tuple[dict[str, Any], ...] = ()
+    notes: tuple[str, ...] = ()
+    """For a log: which columns were used, and what was left out."""

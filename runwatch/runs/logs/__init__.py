@@ -1,1 +1,4 @@
-"""Readers for the logs of other tools."""
+"""Logs of other tools, read piece by piece.
+
+bytes -> text.Lines -> layout.Scout -> a table or records -> Rows -> grouping -> a Batch
+"""

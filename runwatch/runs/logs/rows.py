@@ -1,67 +1,36 @@
-"""Turn logged rows into generations."""
+"""Logged rows, as columns."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from runwatch.common.types import Array
-from runwatch.core.generation import Generation
-from runwatch.encodings.trace import POOL_SIZE
-from runwatch.runs._run import Run
-
-_RESAMPLING_STEP = 0.005
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The logged values of one run, in order."""
-
+    lines: Array
     values: Array
+    may_open: Array
+    """Whether a row could begin a run, as the first below a header does."""
     positions: Array | None = None
+    violation: Array | None = None
     generation: Array | None = None
-    spent: Array | None = None
-    """Evaluations so far, where the log counts them."""
+    evaluations: Array | None = None
+    run: Array | None = None
+    is_feasible: Array | None = None
+    """For a log that tells of its constraints only by marking the feasible values."""
 
-    def run(self, name: str, **known: Any) -> Run:
-        """A log's end is taken as its run's budget."""
-        total = len(self.values) if self.spent is None else int(self.spent[-1])
-        return Run(name, self, total, total, **known)
+    def __len__(self) -> int:
+        return len(self.values)
 
-    def __call__(self) -> Iterator[Generation]:
-        count = len(self.values)
-        spent = np.arange(1, count + 1) if self.spent is None else self.spent.astype(np.int64)
-        if self.generation is not None and 0 in np.diff(self.generation):
-            ends = np.flatnonzero(np.diff(self.generation, append=np.inf)) + 1
-            return self._grouped(ends, spent, self.positions)
-        if spent[-1] <= count:
-            # Consecutive evaluations are no population, so their positions say nothing.
-            return self._grouped(
-                np.append(np.arange(POOL_SIZE, count, POOL_SIZE), count), spent, None
-            )
-        return self._with_gaps_filled(spent)
+    def __getitem__(self, chosen: slice | Array) -> "Rows":
+        return Rows(**{name: c[chosen] for name, c in vars(self).items() if c is not None})
 
-    def best_x(self, maximize: bool) -> Array | None:
-        if self.positions is None:
-            return None
-        return self.positions[Generation(self.values, None, None, 0).ranked(maximize).leader]
-
-    def _grouped(self, ends: Array, spent: Array, positions: Array | None) -> Iterator[Generation]:
-        costs = np.diff(spent[ends - 1], prepend=0).tolist()
-        for (start, end), cost in zip(pairwise([0, *ends.tolist()]), costs, strict=True):
-            members = None if positions is None else positions[start:end]
-            yield Generation(self.values[start:end], members, None, cost)
-
-    def _with_gaps_filled(self, spent: Array) -> Iterator[Generation]:
-        """A log of improvements alone hides the stalls, which are when a run would be stopped."""
-        gaps = np.diff(spent)
-        usual = max(POOL_SIZE, int(gaps[gaps > 0].min(initial=spent[-1])))
-        done = 0
-        for row, until in enumerate(spent.tolist()):
-            while row and until - done >= 2 * (step := max(usual, int(_RESAMPLING_STEP * done))):
-                yield Generation(self.values[row - 1 : row], None, None, step)
-                done += step
-            yield Generation(self.values[row : row + 1], None, None, until - done)
-            done = until
+    @staticmethod
+    def joined(parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+        names = [name for name, column in vars(parts[0]).items() if column is not None]
+        return Rows(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})

@@ -1,210 +1,168 @@
-"""Tables with a header: CSV, TSV and optuna's trials."""
+"""Tables. pandas reads the cells; this decides which lines are rows."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from runwatch.common.errors import RunFileError
 from runwatch.common.types import Array
-from runwatch.runs._run import Run
+from runwatch.runs.logs.columns import Columns, Roles, names_a_value, normal
+from runwatch.runs.logs.formats import Format
+from runwatch.runs.logs.layout import Layout
+from runwatch.runs.logs.numbers import is_number, number
 from runwatch.runs.logs.rows import Rows
-from runwatch.runs.logs.text import NumberColumn, fault
+from runwatch.runs.logs.text import fault
 
-_USUAL_NAMES = {
-    # Within one tuple, two matches are ambiguous. A later tuple counts if no earlier one matches.
-    "value": (
-        ("fitness", "loss", "f", "f(x)", "fx", "fval", "fun", "value", "objective", "cost"),
-        ("best", "best_f", "best_fitness", "best_loss", "best_value", "best_so_far", "best_cost"),
-        ("score", "error", "energy", "y"),
-    ),
-    "generation": (("generation", "gen"), ("iteration", "iter", "epoch", "step")),
-    "run": (("run", "run_id"), ("seed",)),
-    "evaluations": (("evaluations", "evals", "nfev"),),
-}
-_POSITION = re.compile(r"x_?\[?\d+\]?")
-_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?\s*", re.IGNORECASE)
-_FOOTERS = ("total", "sum", "mean", "average")
-_DELIMITERS = ",;\t|"
-_LINES_ABOVE_HEADER = 100
-_ROWS_AT_ONCE = 500  # More would keep waking the garbage collector.
+SPACES = " "
+"""As a delimiter: any run of white space."""
+
+_MOST_LINES_IN_A_CELL = 1000
+_MISSPELT_NUMBER = re.compile(r"\s*[-+]?\d[\d.,'\s]*")
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The names of a table's columns, where they are not the usual ones."""
-
-    value: str | None = None
-    generation: str | None = None
-    run: str | None = None
-    evaluations: str | None = None
-    positions: Sequence[str] = ()
-
-
-class _Header(NamedTuple):
-    line: int
-    delimiter: str
-    names: list[str]
-
-
-def read_table(path: Path, text: str, columns: Columns) -> list[Run]:
-    stream = io.StringIO(text, newline=None)
-    header = _find_header(path, stream, columns)
-    places = {
-        role: _find_column(path, header, role, getattr(columns, role)) for role in _USUAL_NAMES
-    }
-    positions = [_find_column(path, header, "position", name) for name in columns.positions]
-    positions = positions or [i for i, name in enumerate(header.names) if _POSITION.fullmatch(name)]
-    is_optuna = {"number", "state"} <= set(header.names)
-    label = header.names.index("state") if is_optuna else places["run"]
-    numeric = [place for role, place in places.items() if role != "run"] + positions
-    numbers, labels, lines = _read_body(path, stream, header, numeric, label)
-    if len(labels) > 1 and labels[-1].lower() in _FOOTERS and labels[-1] != labels[-2]:
-        raise fault(path, lines[-1], f"'{labels[-1]}' is a summary, not a run. Remove that row.")
-    if is_optuna:
-        groups = {"": np.flatnonzero(np.char.upper(labels) == "COMPLETE")}
-    else:
-        groups = _group(labels) if len(labels) else {"": np.arange(len(lines))}
-    runs = []
-    for name, chosen in groups.items():
-        column = {r: numbers[p][chosen] for r, p in places.items() if r != "run" and p is not None}
-        if not np.isfinite(column["value"]).any():
-            raise RunFileError(
-                f"{path}: {f'run {name!r}' if name else 'the table'} has no finite value."
-            )
-        for role in column.keys() - {"value"}:
-            _check_ascending(path, role, column[role], lines[chosen])
-        x = np.column_stack([numbers[place][chosen] for place in positions]) if positions else None
-        rows = Rows(column["value"], x, column.get("generation"), column.get("evaluations"))
-        host = "optuna" if is_optuna else "a log"
-        runs.append(rows.run(f"{path.name} run {name}" if name else path.name, host=host))
-    return runs
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lstrip("#% ").lower())
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
+def split(line: str, delimiter: str) -> list[str]:
+    line = line[: csv.field_size_limit()]
+    if delimiter == SPACES:
+        line = line.strip().replace("\t", " ")
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _find_header(path: Path, stream: io.StringIO, columns: Columns) -> _Header:
-    """The last line above the data that names a value column; a title may name one too."""
-    wanted = {_normal(columns.value)} if columns.value else set(sum(_USUAL_NAMES["value"], ()))
-    found, data_start = None, 0
-    for number in range(1, _LINES_ABOVE_HEADER + 1):
-        line = stream.readline()[: csv.field_size_limit()]
-        if header := _as_header(number, line, wanted):
-            found, data_start = header, stream.tell()
-        elif found and any(map(_NUMBER.fullmatch, _cells(line, found.delimiter))):
-            break
-        elif _as_header(number, line, {"values_1"}):
-            raise fault(path, number, "this study has several objectives; runwatch follows one.")
-    if found is None:
-        names = repr(columns.value) if columns.value else "such as fitness, loss or f"
-        raise RunFileError(
-            f"{path}: no header with a value column {names} in the first {_LINES_ABOVE_HEADER} "
-            "lines. Name the column with --value-column."
+def header_names(line: str, delimiter: str) -> list[str]:
+    cells = split(line.lstrip("#% ") if delimiter == SPACES else line, delimiter)
+    names = list(map(normal, cells))
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+class Table(Layout):
+    has_headers = True
+
+    def __init__(self, source: str, format: Format, roles: Roles, delimiter: str) -> None:
+        super().__init__(source, format, roles, commas_are_decimal=delimiter == ";")
+        self._delimiter, self._width = delimiter, len(roles.names)
+        self._unclosed: list[str] = []
+        self.below_header = False
+        cell = rf'(?:\s*"(?:[^"]|"")*+"|(?!\s*"))[^{delimiter}]*+'
+        self._has_closed_quotes = re.compile(rf"{cell}(?:[{delimiter}]{cell})*+").fullmatch
+
+    def read(self, text: str) -> Rows:
+        if self._unclosed or '"' in text:
+            text = self._one_row_per_line(text)
+        cells, doubtful = self._parse(text)
+        lines = np.arange(self.next_line, self.next_line + len(doubtful))
+        self.next_line += len(lines)
+        may_open = np.zeros(len(lines) + 1, bool)
+        may_open[0] = self.below_header
+        if doubtful.any():
+            is_row, raw = ~doubtful, text.split("\n")
+            for index in np.flatnonzero(doubtful).tolist():
+                if self._is_header(raw[index], lines[index]):
+                    may_open[index + 1] = True
+                elif self._is_row(raw[index], lines[index]):
+                    is_row[index] = True
+                if not is_row[index]:
+                    may_open[index + 1] |= may_open[index]
+            cells, lines = {place: c[is_row] for place, c in cells.items()}, lines[is_row]
+            may_open = may_open[np.append(is_row, True)]
+        self.below_header = bool(may_open[-1])
+        return self._rows(cells, lines, may_open[:-1])
+
+    def check(self) -> None:
+        super().check()
+        if self._unclosed:
+            raise fault(self.source, self.next_line, "a quotation mark is never closed.")
+
+    def _parse(self, text: str) -> tuple[dict[int, Array], Array]:
+        """The used columns, a cell for each line, and which lines are not plainly rows."""
+        import pandas as pd
+
+        last, surplus, textual = self._width - 1, self._width, self.roles.textual
+        header = self._delimiter.join(map(str, range(surplus + 1)))
+        frame = pd.read_csv(
+            io.BytesIO(f"{header}\n{text}".encode()),
+            sep=r"\s+" if self._delimiter == SPACES else self._delimiter,
+            usecols=sorted({*self.numeric, *textual, last, surplus}),
+            dtype={str(place): object for place in textual},
+            index_col=False,
+            keep_default_na=False,
+            na_values=[""],
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
         )
-    stream.seek(data_start)
-    return found
+        doubtful = frame[str(last)].isna().to_numpy() | frame[str(surplus)].notna().to_numpy()
+        cells = {place: _strings(frame[str(place)]) for place in textual}
+        for place in self.numeric:
+            column = frame[str(place)]
+            if column.dtype.kind in "fiu":
+                cells[place] = column.to_numpy()
+                doubtful |= np.isnan(cells[place])
+            else:
+                cells[place] = _strings(column)
+                doubtful |= ~np.fromiter(map(is_number, cells[place]), bool, len(column))
+        return cells, doubtful
+
+    def _is_header(self, line: str, at: int) -> bool:
+        if self.format.names:
+            return self.format.is_in(line)
+        names = header_names(line, self._delimiter)
+        if names == self.roles.names:
+            return True
+        if len(set(names) & set(self.roles.names)) > max(1, len(names) / 2) and (
+            names_a_value(names, Columns()) and not any(map(is_number, names))
+        ):
+            raise fault(self.source, at, "the columns change here. Split the file at this line.")
+        return False
+
+    def _is_row(self, line: str, at: int) -> bool:
+        """Other text is skipped. A row that is damaged is refused."""
+        cells = split(line, self._delimiter)
+        if not any(map(str.isalnum, line)) and not (self._width == 1 and "*" in line):
+            return False
+        used = {place: cells[place] for place in self.numeric if place < len(cells)}
+        words = [place for place, cell in used.items() if number(cell) is None]
+        is_long = not self.format.names and any(map(str.strip, cells[self._width :]))
+        fits = len(cells) >= self._width and not is_long
+        is_counted = all(is_number(used.get(place, "")) for place in self.roles.counters[:1])
+        if fits and not words and (is_counted or is_number(used[self.roles.value])):
+            return True
+        if not self.format.is_console and not line.lstrip().startswith(("#", "%")):
+            is_delimited = self._delimiter != SPACES and len(cells) > 1
+            if not fits and is_counted and used and not words:
+                if is_delimited or all(number(cell) is not None for cell in cells):
+                    cause = f"{len(cells)} fields, but the table has {self._width}."
+                    raise fault(self.source, at, cause)
+            elif fits and len(words) == 1:
+                cell, name = used[words[0]], self.roles.names[words[0]]
+                if (is_delimited and is_counted) or _MISSPELT_NUMBER.fullmatch(cell):
+                    cause = f"{cell!r} in column {name!r} is not a plain number."
+                    raise fault(self.source, at, cause)
+        self._skip(int(at))
+        return False
+
+    def _one_row_per_line(self, text: str) -> str:
+        """Join a quoted cell's lines, with empty ones to keep the count, and drop stray quotes."""
+        lines = []
+        for line in text.split("\n")[:-1]:
+            record = " ".join([*self._unclosed, line])
+            if self._has_closed_quotes(record):
+                lines += [record, *[""] * len(self._unclosed)]
+                self._unclosed = []
+            elif self._unclosed or self._begins_like_a_row(line):
+                self._unclosed.append(line)
+                if len(self._unclosed) > _MOST_LINES_IN_A_CELL:
+                    self.next_line += len(lines)
+                    self.check()
+            else:
+                lines.append(line.replace('"', "'"))
+        return "".join(f"{line}\n" for line in lines)
+
+    def _begins_like_a_row(self, line: str) -> bool:
+        return self._delimiter != SPACES and any(map(is_number, split(line, self._delimiter)[:-1]))
 
 
-def _as_header(number: int, line: str, wanted: set[str]) -> _Header | None:
-    for delimiter in [mark for mark in _DELIMITERS if mark in line] or "\t ":
-        # A lone column is read as tab-separated, so a comma in it can only be a decimal mark.
-        names = list(map(_normal, _cells(line, delimiter)))
-        if wanted & set(names):
-            return _Header(number, delimiter, names)
-    return None
-
-
-def _find_column(path: Path, header: _Header, role: str, given: str | None) -> int | None:
-    for names in [(_normal(given),)] if given else _USUAL_NAMES[role]:
-        places = [place for place, name in enumerate(header.names) if name in names]
-        if len(places) > 1:
-            both = " and ".join(repr(header.names[place]) for place in places)
-            cause = f"{both} could each be the {role} column. Choose with --{role}-column."
-            raise fault(path, header.line, cause)
-        if places:
-            return places[0]
-    if given:
-        raise fault(path, header.line, f"no column {given!r} among {', '.join(header.names)}.")
-    return None
-
-
-def _read_body(
-    path: Path, stream: io.StringIO, header: _Header, numeric: list[int | None], label: int | None
-) -> tuple[dict, Array, Array]:
-    """The numeric columns by place, the text of the `label` column, and each row's line."""
-    columns = {
-        place: NumberColumn(path, header.names[place]) for place in numeric if place is not None
-    }
-    labels: list[str] = []
-    all_lines = []
-    for cells, lines in _pieces(path, stream, header):
-        for place, column in columns.items():
-            column.extend(cells[place], lines)
-        labels += () if label is None else cells[label]
-        all_lines.append(lines)
-    if not all_lines:
-        raise fault(path, header.line, "there are no rows below the header.")
-    numbers = {place: column.finish(header.delimiter == ";") for place, column in columns.items()}
-    return numbers, np.char.strip(np.array(labels, dtype=str)), np.concatenate(all_lines)
-
-
-def _pieces(path: Path, stream: io.StringIO, header: _Header) -> Iterator[tuple[list, Array]]:
-    """Some rows at a time, as columns, with their lines. Empty rows are left out."""
-    reader = csv.reader(stream, delimiter=header.delimiter, skipinitialspace=True)
-    width = max(place for place, name in enumerate(header.names) if name) + 1
-    last_line = header.line
-    try:
-        while rows := list(islice(reader, _ROWS_AT_ONCE)):
-            lines = np.arange(last_line, header.line + reader.line_num) + 1
-            last_line, cells = lines[-1], list(zip(*rows, strict=False))
-            is_regular = set(map(len, rows)) == {width} and len(lines) == len(rows)
-            if not (is_regular and any(map(all, cells))):
-                rows, lines = _tidied(path, rows, lines[0], width, len(header.names))
-                cells = list(zip(*rows, strict=False))
-            if rows:
-                yield cells, lines
-    except csv.Error as error:
-        raise fault(path, header.line + reader.line_num, f"{error}.") from error
-
-
-def _tidied(path: Path, rows: list, line: int, width: int, most: int) -> tuple[list, Array]:
-    kept, lines = [], []
-    for row in rows:
-        if (text := "".join(row)).strip():
-            if len(row) < width or "".join(row[most:]).strip():
-                raise fault(path, line, f"{len(row)} fields, but the header has {width}.")
-            kept.append(row)
-            lines.append(line)
-        line += 1 + text.count("\n")
-    return kept, np.array(lines)
-
-
-def _group(labels: Array) -> dict[str, Array]:
-    """The rows of each run, in the order in which the runs first appear."""
-    names, first, which = np.unique(labels, return_index=True, return_inverse=True)
-    members = np.split(which.argsort(kind="stable"), np.bincount(which).cumsum()[:-1])
-    return {str(names[index]): members[index] for index in first.argsort()}
-
-
-def _check_ascending(path: Path, role: str, column: Array, lines: Array) -> None:
-    if not np.isfinite(column).all():
-        raise fault(path, lines[np.isfinite(column).argmin()], f"the {role} column has no number.")
-    if (falls := np.diff(column, prepend=0 if role == "evaluations" else -np.inf) < 0).any():
-        raise fault(
-            path,
-            lines[falls.argmax()],
-            f"the {role} column goes back. Sort the rows by it; or, if the file holds several "
-            "runs, name their column with --run-column.",
-        )
+def _strings(column: Any) -> Array:
+    return column.astype(object).fillna("").astype(str).to_numpy(object)

@@ -1,74 +1,101 @@
-"""Text as people save it: any encoding, and numbers with decimal points or commas."""
+"""Bytes in any encoding, cut anywhere, as whole lines."""
 
+import codecs
+import io
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import charset_normalizer
-import numpy as np
 
 from runwatch.common.errors import RunFileError
-from runwatch.common.types import Array
 
-LARGEST_LOG = 2 * 1024**3
+LONGEST_LINE = 64 * 1024**2
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none"})
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
-
-
-def fault(path: Path, line: int, cause: str) -> RunFileError:
-    return RunFileError(f"{path}, line {line}: {cause}")
-
-
-def read_text(path: Path) -> str:
-    if path.stat().st_size > LARGEST_LOG:
-        raise RunFileError(f"{path} is larger than 2 GiB, the limit for a log. Split it by run.")
-    decoded = charset_normalizer.from_path(path).best()
-    if decoded is None:
-        raise RunFileError(f"{path} is neither text nor a run file. Save a spreadsheet as CSV.")
-    return str(decoded).removeprefix("\ufeff")
+_SAMPLE = 16 * 1024
+_RECENT = 4 * 1024
+_NOT_ASCII = bytes(range(128, 256))
+_DECORATION = re.compile(r"\x1b\[[\d;]*[mK]|[\0\ufeff]")
+_NUMBER = r"[-+]?\d[\d.,]*(?:[eEdD][-+]?\d*)?"
+_LAST_NUMBER = re.compile(r"(\d+)([.,]\d*)?([eEdD][-+]?\d*)?$")
 
 
-class NumberColumn:
-    """Reads one column in pieces, and checks that all of it has the same decimal mark."""
+def fault(source: str, line: int, cause: str) -> RunFileError:
+    return RunFileError(f"{source}, line {line}: {cause}")
 
-    def __init__(self, path: Path, name: str) -> None:
-        self._path, self._name = path, name
-        self._pieces: list[Array] = []
-        self._has_point = False
-        self._first: dict[str, tuple[int, str]] = {}
-        """Line and text of the first cell with a comma, and with a plainly decimal comma."""
 
-    def extend(self, cells: Sequence[str], lines: Array) -> None:
-        try:
-            numbers = np.fromiter(map(float, cells), float, len(cells))
-        except ValueError:
-            numbers = np.array(list(map(self._number, cells, lines)))
-        self._has_point = self._has_point or "." in "".join(cells)
-        self._pieces.append(numbers)
+class Lines:
+    """Holds a half-written line back until its end arrives."""
 
-    def finish(self, commas_are_decimal: bool) -> Array:
-        if "comma" in self._first:
-            line, cell = self._first["comma"]
-            if self._has_point or not (commas_are_decimal or "decimal comma" in self._first):
-                raise fault(
-                    self._path,
-                    line,
-                    f"the comma in {cell!r} (column {self._name!r}) could mark decimals or "
-                    "thousands. Save the numbers with one decimal mark and no thousands separator.",
-                )
-        return np.concatenate(self._pieces)
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._decoder: io.IncrementalNewlineDecoder | None = None
+        self._head = b""
+        self.unfinished = ""
+        self._recent = ""
 
-    def _number(self, cell: str, line: int) -> float:
-        text = cell.strip().replace("\N{MINUS SIGN}", "-")
-        if "," in text:
-            self._first.setdefault("comma", (line, cell))
-            if "decimal comma" not in self._first and not _GROUPED.fullmatch(text):
-                self._first["decimal comma"] = line, cell
-        try:
-            return float(text.replace(",", "."))
-        except ValueError:
-            if text.lower() in _MISSING:
-                return np.nan
-            cause = f"{cell!r} in column {self._name!r} is not a plain number."
-            raise fault(self._path, line, cause) from None
+    def feed(self, data: bytes, final: bool = False) -> str:
+        """The lines that `data` completes, each with its line feed."""
+        if self._decoder is None:
+            self._head += data
+            has_line = b"\n" in self._head or b"\r" in self._head or len(self._head) > _SAMPLE
+            if not (final or (has_line and len(self._head) >= 4)):
+                return ""
+            self._decoder, data, self._head = self._decoder_for(self._head), self._head, b""
+        text = self.unfinished + self._decoder.decode(data, final)
+        end = text.rfind("\n") + 1
+        text, self.unfinished = _plain(text[:end]), text[end:]
+        if len(self.unfinished) > LONGEST_LINE:
+            raise RunFileError(f"{self._source} has a line of more than 64 MiB. Is it a log?")
+        self._recent = (self._recent + text[-_RECENT:])[-_RECENT:]
+        return text
+
+    @property
+    def last_line(self) -> str:
+        """What follows the last line end."""
+        return _plain(self.unfinished)
+
+    @property
+    def ends_inside_a_number(self) -> bool:
+        return _is_cut(self.last_line, self._recent.splitlines())
+
+    def _decoder_for(self, head: bytes) -> io.IncrementalNewlineDecoder:
+        # The sample must not end inside a character.
+        sample = head[: min(len(head), _SAMPLE) // 4 * 4].rstrip(_NOT_ASCII)
+        guess = charset_normalizer.from_bytes(sample).best()
+        if guess is None:
+            raise RunFileError(
+                f"{self._source} is neither text nor a run file. Save a spreadsheet as CSV."
+            )
+        encoding = "utf-8" if guess.encoding == "ascii" else guess.encoding
+        decoder = codecs.getincrementaldecoder(encoding)("backslashreplace")
+        return io.IncrementalNewlineDecoder(decoder, translate=True)
+
+
+def _plain(text: str) -> str:
+    """Without colours, byte-order marks, and the zeros that truncating an open file leaves."""
+    return _DECORATION.sub("", text) if any(mark in text for mark in "\x1b\0\ufeff") else text
+
+
+def _is_cut(line: str, before: Sequence[str]) -> bool:
+    """Whether the line's last number falls short of those that end the lines like it."""
+    last, words = _LAST_NUMBER.search(line[-_RECENT:]), _words(line)
+    alike = [found for b in before if _words(b) == words and (found := _LAST_NUMBER.search(b))]
+    if last is None or not alike:
+        return False
+    return _begins(last[0], alike[-1][0]) or all(
+        _begins(_shape(last), _shape(other)) for other in alike[-5:]
+    )
+
+
+def _words(line: str) -> list[str]:
+    return re.sub(_NUMBER, " ", line).replace(",", " ").split()
+
+
+def _shape(number: re.Match) -> str:
+    """47.25 and 3.5 have one shape, 4 another. Every digit of an exponent counts."""
+    _, fraction, exponent = number.groups("")
+    return "0" + re.sub(r"\d+", "0", fraction) + re.sub(r"\d", "0", exponent).replace("-", "+")
+
+
+def _begins(part: str, whole: str) -> bool:
+    return whole.startswith(part) and part != whole
