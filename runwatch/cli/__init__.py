@@ -2,7 +2,7 @@
 
 import typer
 
-from runwatch.cli import demo, models, replay
+from runwatch.cli import demo, follow, models, replay
 from runwatch.cli.common import with_plain_errors
 
 app = typer.Typer(
@@ -11,5 +11,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command(cls=follow.FollowCommand)(with_plain_errors(follow.follow))
 for command in (demo.demo, replay.replay, models.collect, models.train, models.evaluate):
     app.command()(with_plain_errors(command))

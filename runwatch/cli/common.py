@@ -30,6 +30,13 @@ Scheduler = Annotated[
 ]
 
 
+def print_error(error: Exception) -> None:
+    message = str(error)
+    if isinstance(error, ValidationError):
+        message = "; ".join(f"--{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+    print("Error:", *map(printable, message.splitlines()), file=sys.stderr)
+
+
 def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
     """Bad input gets its message, and no traceback."""
 
@@ -37,11 +44,8 @@ def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
     def run(*args: Any, **kwargs: Any) -> None:
         try:
             return command(*args, **kwargs)
-        except ValidationError as error:
-            message = "; ".join(f"--{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
         except (RunwatchError, ValueError, OSError) as error:
-            message = str(error)
-        print("Error:", *map(printable, message.splitlines()), file=sys.stderr)
+            print_error(error)
         raise typer.Exit(1)
 
     return run

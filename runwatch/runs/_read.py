@@ -61,7 +61,7 @@ def _read(path: Path, maximize: bool | None, columns: Columns) -> list[Run]:
         reader = LogReader(str(path), columns, maximize)
         for block in iter(partial(file.read, BLOCK), b""):
             reader.feed(block)
-    return finished_runs(reader, path.name)
+    return _finished_runs(reader, path.name)
 
 
 def _read_ioh_index(path: Path, content: bytes) -> list[Run]:
@@ -75,7 +75,7 @@ def _read_ioh_index(path: Path, content: bytes) -> list[Run]:
     return [replace(run, problem=problem) for run in runs]
 
 
-def finished_runs(reader: LogReader, file_name: str) -> list[Run]:
+def _finished_runs(reader: LogReader, file_name: str) -> list[Run]:
     """Close a reader and collect its runs. A log's end is taken as its run's budget."""
     reader.close()
     if reader.layout is None:
@@ -90,7 +90,8 @@ def finished_runs(reader: LogReader, file_name: str) -> list[Run]:
         if batch.violation is None and not np.isfinite(batch.values).any():
             which = f"run {label!r}" if label else "the log"
             raise RunFileError(f"{reader.source}: {which} has no finite value.")
-        maximize, spent = reader.direction(logged, name), int(batch.costs.sum())
+        reader.check_direction(logged, name)
+        maximize, spent = reader.maximize, int(batch.costs.sum())
         run = Run(name, batch, spent, spent, format.host, maximize=maximize)
         runs.append(replace(run, best_x=batch.best_x(maximize), notes=tuple(reader.notes(logged))))
     return runs

@@ -1,7 +1,6 @@
 """Where a growing log's bytes come from: a file, or a pipe."""
 
 import contextlib
-import os
 import queue
 import threading
 import time
@@ -13,6 +12,7 @@ from runwatch.runs._read import BLOCK
 
 POLL_SECONDS = 0.2
 
+_PIPE_BLOCK = 64 * 1024
 _FINGERPRINT = 1024
 _LONGEST_GATHERING_SECONDS = 2
 
@@ -78,7 +78,7 @@ class Pipe:
 
     name = "standard input"
 
-    def __init__(self, inlet: int, outlet: int | None) -> None:
+    def __init__(self, inlet: BinaryIO, outlet: BinaryIO) -> None:
         self.has_ended = False
         self._blocks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._is_wanted = True
@@ -103,15 +103,14 @@ class Pipe:
         self._is_wanted = False
         self._thread.join()
 
-    def _copy(self, inlet: int, outlet: int | None) -> None:
+    def _copy(self, inlet: BinaryIO, outlet: BinaryIO) -> None:
         try:
-            while block := os.read(inlet, BLOCK):
+            while block := inlet.read(_PIPE_BLOCK):
+                unwritten = block
+                with contextlib.suppress(OSError):  # Whoever read our output may have gone.
+                    while unwritten:
+                        unwritten = unwritten[outlet.write(unwritten) :]
                 if self._is_wanted:
                     self._blocks.put(block)
-                try:
-                    while outlet is not None and block:
-                        block = block[os.write(outlet, block) :]
-                except OSError:
-                    outlet = None
         finally:
             self._blocks.put(b"")

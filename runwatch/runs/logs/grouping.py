@@ -49,6 +49,19 @@ class Grouper:
     def close(self) -> Batch | None:
         return self._release(final=True) if self._held else None
 
+    @property
+    def held_values(self) -> list[float]:
+        return [value for rows in self._held for value in rows.values.tolist()]
+
+    @property
+    def evaluations(self) -> int:
+        """All that the log shows to have been made, in generations that are complete or not."""
+        if not self._held or self.counts_per_generation:
+            return self._spent
+        if (counts := self._held[-1].evaluations) is not None:
+            return int(counts[-1]) + self._uncounted_first
+        return self._spent + sum(map(len, self._held))
+
     def _release(self, final: bool) -> Batch | None:
         rows = Rows.joined(self._held)
         self._held = [rows]
@@ -65,8 +78,8 @@ class Grouper:
             ends = np.arange(1, len(rows) + 1)
         self._previous = rows[-1:]
         self._spent += int(costs.sum())
-        is_population = self.row is Row.MEMBER
-        return Batch(rows.values, rows.positions, rows.violation, ends, costs, is_population)
+        kind = self.row is Row.MEMBER, self.is_uncounted
+        return Batch(rows.values, rows.positions, rows.violation, ends, costs, *kind)
 
     def _read_opening(self, rows: Rows, final: bool) -> bool:
         if rows.generation is None:
@@ -76,9 +89,8 @@ class Grouper:
         if len(starts) < OPENING and not final:
             return False
         length = starts[-1] + 1 if len(starts) == OPENING else len(rows)
-        changes = np.diff(np.nan_to_num(rows.values[starts], nan=0, posinf=0, neginf=0))
-        finite = np.isfinite(rows.values[starts])
-        changes = changes[finite[1:] & finite[:-1]]
+        values = rows.values[starts]
+        changes = np.diff(values[np.isfinite(values)])
         is_best_so_far = bool((changes <= 0).all() or (changes >= 0).all())
         counts_each_row = True
         if rows.evaluations is not None:
@@ -149,11 +161,11 @@ class Grouper:
             if (counts := getattr(rows, role)) is not None:
                 is_count = (counts >= lowest) & (counts < _MOST_EVALUATIONS)
                 if not is_count.all():
-                    line = rows.lines[is_count.argmin()]
+                    line, option = rows.lines[is_count.argmin()], f"--{role}-column none"
                     raise fault(
                         self._source,
                         line,
-                        f"the {role} column has no count. Fill it in, or pass --{role}-column none.",
+                        f"the {role} column has no count. Fill it in, or pass {option}.",
                     )
         latest = self._held[-1] if self._held else self._previous
         if rows.generation is not None:

@@ -51,7 +51,8 @@ class Layout(ABC):
         if self.format.note:
             yield self.format.note
         if self._skipped and not self.format.is_console and self.format.layout != "pattern":
-            yield f"Lines skipped as other text: {self._skipped:,}, from line {self._first_skipped}."
+            count, first = self._skipped, self._first_skipped
+            yield f"Lines skipped as other text: {count:,}, from line {first}."
 
     def _skip(self, line: int) -> None:
         self._skipped += 1

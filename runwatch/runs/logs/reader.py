@@ -81,11 +81,17 @@ class LogReader:
             cause = f"'{last.label}' is a summary, not a run. Remove that row."
             raise fault(self.source, last.latest.lines[0], cause)
 
-    def direction(self, run: LoggedRun, name: str) -> bool:
-        """Whether the run was maximised. Where the values cast doubt on that, it is a question."""
+    @property
+    def maximize(self) -> bool:
+        """A log that gives no direction is minimised, unless the user says otherwise."""
+        stated = self.layout.format.maximize if self.layout else None
+        return agreed_direction(self.source, stated, self._maximize)
+
+    def check_direction(self, run: LoggedRun, name: str) -> None:
+        """Ask, where nobody has given a direction and the values cast doubt on minimising."""
         assert self.layout is not None
-        if (stated := self.layout.format.maximize) is not None or self._maximize is not None:
-            return agreed_direction(name, stated, self._maximize)
+        if self.layout.format.maximize is not None or self._maximize is not None:
+            return
         roles = self.layout.roles
         is_extreme = "min" in roles.names[roles.value]  # Of a population: its worst, if maximised.
         if run.trend.rises or (is_extreme and run.trend.ends_higher):
@@ -93,7 +99,16 @@ class LogReader:
                 f"The values of {name} rise, and the log gives no direction. "
                 "Pass --maximize or --minimize."
             )
-        return False
+
+    def latest_run(self) -> LoggedRun:
+        """Forget the runs that it has followed. Runs side by side have no latest."""
+        if len(self._open) > 1 and self.layout and not self.layout.format.runs:
+            raise RunFileError(
+                f"{self.source} holds several runs, and one verdict cannot speak for them all. "
+                "Give each its own log. If they are one run, pass --run-column none."
+            )
+        del self.runs[:-1]
+        return self.runs[0]
 
     def notes(self, run: LoggedRun) -> Iterator[str]:
         assert self.layout is not None

@@ -64,7 +64,7 @@ class Lines:
         guess = charset_normalizer.from_bytes(sample).best()
         if guess is None:
             raise RunFileError(
-                f"{self._source} is neither text nor a run file. Save a spreadsheet as CSV."
+                f"{self._source} is no text log. Save a spreadsheet as CSV."
             )
         encoding = "utf-8" if guess.encoding == "ascii" else guess.encoding
         decoder = codecs.getincrementaldecoder(encoding)("backslashreplace")
