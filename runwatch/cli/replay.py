@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runwatch import Report, Stop, runs
+from runwatch import Reason, Report, Stop, runs
 from runwatch.cli import common, logs
 from runwatch.common.errors import RunFileError
 from runwatch.display.page import write_page
@@ -39,7 +39,7 @@ def replay(
         raise RunFileError(f"There are no runs in {', '.join(map(str, files))}.")
     named = [(run.name, runs.replay(run, stop, loaded, budget=budget)) for run in stored]
     totals = _totals([report for _, report in named]) | {
-        "censored": sum(run.censored for run in stored)
+        "censored": sum(report.reason is Reason.HOST for _, report in named)
     }
     if html:
         write_page(html, "runwatch replay", named, _in_words(totals))

@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 
 from runwatch.common.checkpoint import picklable_or_none
 from runwatch.common.errors import ModelError
-from runwatch.common.types import Settings
+from runwatch.common.types import Array, Settings
 from runwatch.core.generation import Generation, Ranked
 from runwatch.core.ledger import Ledger
 from runwatch.core.plan import Plan, Policy, priority
@@ -70,6 +70,20 @@ class Engine:
         """As `take`, for a generation whose evaluations the ledger already has."""
         self._check_shape(generation)
         return self._advance(generation, generation.ranked(self.ledger.maximize), settings)
+
+    def skip(self, members: Generation, ends: Array, costs: Array, generations: int) -> None:
+        """Count generations that lie between two checkpoints of a feasible search, all at once.
+
+        `members` holds them end to end. `ends` and `costs` are theirs after pooling. Neither
+        policies nor listeners hear of them.
+        """
+        ranked, search = self.ledger.enter_all(members), self.run.search
+        followed = ranked.followed + math.inf if ranked.violation else ranked.followed
+        if members.positions is not None and followed[ranked.leader] < search.trace.best:
+            search.best_position = members.positions[ranked.leader]
+        search.trace.skip(followed, ends, costs)
+        search.updates += generations
+        self.run.generations += generations
 
     def reconsider(self, limits_only: bool = False) -> Signal:
         """Ask the policies again between two generations, as a refinement brings news."""
@@ -231,7 +245,9 @@ class Engine:
                 search = run.searches[-1] = Search(run.model, started_at, feasible)
             else:
                 followed = followed + math.inf
-        run.at_checkpoint = search.add(followed, generation.positions, generation.evaluations)
+        run.at_checkpoint = search.add(
+            followed, generation.positions, generation.evaluations, generation.is_whole
+        )
         if run.at_checkpoint:
             search.checkpoints_at += (spent,)
 

@@ -17,6 +17,8 @@ class Generation(NamedTuple):
     positions: Array | None
     violation: Array | None
     evaluations: int
+    is_whole: bool = False
+    """Whether it stands for a whole population, however few values and evaluations it shows."""
 
     @classmethod
     def checked(cls, y: Any, x: Any, violation: Any, evaluations: Any) -> "Generation":

@@ -39,14 +39,16 @@ class Search:
         if model.manifest.encoding != "summary":
             self._populations = deque(maxlen=model.manifest.window + 1)
 
-    def add(self, values: Array, positions: Array | None, evaluations: int) -> bool:
+    def add(
+        self, values: Array, positions: Array | None, evaluations: int, is_whole: bool = False
+    ) -> bool:
         """Take one generation, and say whether it became a checkpoint."""
         if self._populations is not None and positions is not None:
             self._populations.append((values, positions))
         self.updates += 1
         self.latest = values, positions
         best_before = self.trace.best
-        is_checkpoint = self.trace.add(values, positions, evaluations)
+        is_checkpoint = self.trace.add(values, positions, evaluations, is_whole)
         if self.trace.best < best_before:
             self.best_position = self.trace.leading_position
         return is_checkpoint

@@ -66,12 +66,14 @@ class Trace:
         values, positions = self._latest
         return None if positions is None else positions[values.argmin()]
 
-    def add(self, values: Array, positions: Array | None, evaluations: int) -> bool:
+    def add(
+        self, values: Array, positions: Array | None, evaluations: int, is_whole: bool = False
+    ) -> bool:
         """Take one generation, and say whether it became a checkpoint.
 
         `values` are minimised, with `inf` for every failure. Both arrays are kept, not copied.
         """
-        if evaluations < SMALLEST_POPULATION and len(values) < SMALLEST_POPULATION:
+        if not is_whole and evaluations < SMALLEST_POPULATION and len(values) < SMALLEST_POPULATION:
             self._pool.append(values)
             self._pooled_evaluations += evaluations or 1
             if self._pooled_evaluations < POOL_SIZE:
@@ -88,6 +90,30 @@ class Trace:
             return False
         self._add_checkpoint((values if positions is None else positions).size)
         return True
+
+    @property
+    def room(self) -> float:
+        """Fewer evaluations than this bring no checkpoint. 0 while a pool is half full."""
+        return 0 if self._pool else self._next_checkpoint - self.evaluations
+
+    def skip(self, values: Array, ends: Array, costs: Array) -> None:
+        """As `add` for many generations end to end, within `room` and too large to be pooled.
+
+        The next generation must be added as usual, since none of these becomes the latest.
+        """
+        starts = np.concatenate([[0], ends[:-1]])
+        best = np.minimum.accumulate(np.append(self.best, np.minimum.reduceat(values, starts)))
+        if self.best_only:
+            is_old = np.maximum.reduceat(values, starts) <= best[:-1]
+            self.best_only = bool((is_old | (ends - starts == 1)).all())
+        spent = self.evaluations + np.maximum(costs, 1).cumsum()
+        if len(improved_at := spent[best[1:] < best[:-1]]):
+            stall = int(np.diff(improved_at, prepend=self._improved_at).max())
+            self._longest_stall = max(self._longest_stall, stall)
+            self._improvements += len(improved_at)
+            self._improved_at, self.best = improved_at.item(-1), best.item(-1)
+        self.evaluations = spent.item(-1)
+        self.generations += len(ends)
 
     def rows_until_now(self) -> Array:
         """`rows`, with the last checkpoint moved forward to the latest generation."""

@@ -1,12 +1,18 @@
 """Many generations in a few arrays."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from runwatch.common.types import Array
+from runwatch.core.engine import Engine
 from runwatch.core.generation import Generation
+from runwatch.encodings.trace import POOL_SIZE, SMALLEST_POPULATION
+
+_FEWEST_SKIPPED = 4
+"""Fewer generations than this are quicker to take one by one."""
 
 
 @dataclass(frozen=True)
@@ -22,21 +28,35 @@ class Batch:
     """The evaluations of each generation."""
     is_population: bool = True
     """Consecutive evaluations are no population, so their positions say nothing to the model."""
+    is_whole: bool = False
+    """As in `Generation`."""
 
     def __len__(self) -> int:
         return len(self.ends)
 
     def __getitem__(self, index: int) -> Generation:
-        members = slice(self.ends.item(index - 1) if index else 0, self.ends.item(index))
-        return Generation(
-            self.values[members],
-            self.positions[members] if self.positions is not None and self.is_population else None,
-            None if self.violation is None else self.violation[members],
-            self.costs.item(index),
-        )
+        start = self.ends.item(index - 1) if index else 0
+        return self._members(slice(start, self.ends.item(index)), self.costs.item(index))
 
     def __call__(self) -> Iterator[Generation]:
         return map(self.__getitem__, range(len(self)))
+
+    def show_to(self, engine: Engine) -> None:
+        """As `engine.take` for each, for policies that decide only at checkpoints.
+
+        A long log has a few hundred checkpoints, and what lies between them is counted in bulk.
+        """
+        stride = self._stride() if engine.run.model.manifest.encoding == "summary" else 0
+        spent = np.maximum(self.costs, 1).cumsum()
+        index, last = 0, len(self) - stride - 1  # The trace keeps the last full one.
+        while index < len(self):
+            engine.take(self[index])
+            index, search = index + 1, engine.run.search
+            if stride and search.feasible and (room := search.trace.room) > 0:
+                end = min(int(spent.searchsorted(math.ceil(spent.item(index - 1) + room))), last)
+                if (count := (end - index) // stride * stride) >= _FEWEST_SKIPPED:
+                    self._skip(engine, index, index + count, stride)
+                    index += count
 
     def best_x(self, maximize: bool) -> Array | None:
         if self.positions is None:
@@ -60,4 +80,29 @@ class Batch:
             np.concatenate(ends),
             column("costs"),
             first.is_population,
+            first.is_whole,
         )
+
+    def _members(self, rows: slice, cost: int) -> Generation:
+        return Generation(
+            self.values[rows],
+            self.positions[rows] if self.positions is not None and self.is_population else None,
+            None if self.violation is None else self.violation[rows],
+            cost,
+            self.is_whole,
+        )
+
+    def _stride(self) -> int:
+        """How many generations the trace pools into one; 0 if that varies."""
+        is_small = self.costs[:-1] < SMALLEST_POPULATION
+        if is_small.any() and not self.is_whole:
+            is_small &= np.diff(self.ends[:-1], prepend=0) < SMALLEST_POPULATION
+            if is_small.any():
+                return POOL_SIZE if is_small.all() and (self.costs[:-1] == 1).all() else 0
+        return 1
+
+    def _skip(self, engine: Engine, first: int, end: int, stride: int) -> None:
+        start, ends = self.ends.item(first - 1), self.ends[first + stride - 1 : end : stride]
+        costs = self.costs[first:end].reshape(-1, stride).sum(axis=1)
+        members = self._members(slice(start, ends.item(-1)), int(costs.sum()))
+        engine.skip(members, ends - start, costs, end - first)

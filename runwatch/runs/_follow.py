@@ -145,7 +145,7 @@ class Follower:
             notes=(*notes, *self._stop.notes(run), *engine.faults.values()),
         )
         signal = self._policy.signal(run, logged.grouper.held_values)
-        if signal is None or engine.faults:
+        if signal is None or engine.faults or reader.may_begin_a_run:
             return status
         reader.layout.check()
         message = f"after {signal.evaluations:,} evaluations, {signal.message}"

@@ -11,16 +11,51 @@ from runwatch.core.state import Terms
 from runwatch.display.report import Report
 from runwatch.model.graph import Model, load_model
 from runwatch.policies import Observe, Stop
+from runwatch.runs._batch import Batch
 from runwatch.runs._run import Run
 
 _CENSORED = "The run was ended before its budget, so the loss is a lower bound."
 
 
-def replay(run: Run, stop: Stop | None = None, model: PathLike | Model | None = None) -> Report:
-    """The report of the whole run under "observe": see its `would_stop`, `saved` and `lost`."""
+def replay(
+    run: Run,
+    stop: Stop | None = None,
+    model: PathLike | Model | None = None,
+    *,
+    budget: int | None = None,
+) -> Report:
+    """The report of the whole run under "observe": see its `would_stop`, `saved` and `lost`.
+
+    `budget` replaces the run's own, which for a log is its length.
+    """
+    if budget is not None and budget < run.evaluations:
+        raise ValueError(
+            f"{run.name} has {run.evaluations:,} evaluations, more than the budget of {budget:,}. "
+            "Give a larger budget, or none."
+        )
     plan = Plan.of([Observe(stop or Stop())], frozenset(), Terms())
-    ledger = Ledger(bool(run.maximize), run.budget, is_binding=False)
+    ledger = Ledger(bool(run.maximize), budget or run.budget, is_binding=False)
     engine = Engine(run.host, plan, load_model(model), ledger)
+    _show(run, engine)
+    is_unfinished = budget is not None and not engine.run.is_spent
+    if run.censored:
+        engine.ended_by(f"something ({run.reason})" if run.reason != "running" else "something")
+    elif is_unfinished:
+        engine.end(Reason.HOST, "the log ends before the budget does")
+    engine.budget_spent()
+    report = Report.of(engine)
+    censored = [_CENSORED] if (run.censored or is_unfinished) and report.would_stop else []
+    return replace(
+        report,
+        best_x=run.best_x if report.best_x is None else report.best_x,
+        notes=(*report.notes, *censored, *run.notes),
+    )
+
+
+def _show(run: Run, engine: Engine) -> None:
+    if isinstance(run.generations, Batch):
+        run.generations.show_to(engine)
+        return
     restarts = set(run.restarts)
     near = {s["generation"]: _as_signal(s) for s in run.signals if _restarts_near(s)}
     engine.run.restarts_itself = bool(restarts)
@@ -28,14 +63,6 @@ def replay(run: Run, stop: Stop | None = None, model: PathLike | Model | None = 
         if number in restarts:
             engine.restarted(near.get(number))
         engine.take(generation)
-    if run.censored:
-        engine.ended_by(f"something ({run.reason})" if run.reason != "running" else "something")
-    engine.budget_spent()
-    report = Report.of(engine)
-    notes = (*report.notes, _CENSORED) if run.censored and report.would_stop else report.notes
-    return replace(
-        report, best_x=run.best_x if report.best_x is None else report.best_x, notes=notes
-    )
 
 
 def _restarts_near(stored: dict) -> bool:

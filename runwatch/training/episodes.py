@@ -59,8 +59,10 @@ class EpisodeBuilder:
         self.trace = Trace()
         self._curve = [(0, np.inf)]
 
-    def add(self, values: Array, positions: Array | None, evaluations: int) -> None:
-        self.trace.add(values, positions, evaluations)
+    def add(
+        self, values: Array, positions: Array | None, evaluations: int, is_whole: bool = False
+    ) -> None:
+        self.trace.add(values, positions, evaluations, is_whole)
         if self.trace.best < self._curve[-1][1]:
             self._curve.append((self.trace.evaluations, self.trace.best))
 
@@ -77,11 +79,12 @@ def episodes_of(run: Run, family: str) -> list[Episode]:
         seen, logged = EpisodeBuilder(), EpisodeBuilder()
         for _, generation in generations:
             ranked = generation.ranked(bool(run.maximize))
+            cost = generation.evaluations, generation.is_whole
             if not ranked.violation:
-                seen.add(ranked.followed, generation.positions, generation.evaluations)
-                logged.add(np.array([seen.trace.best]), None, generation.evaluations)
+                seen.add(ranked.followed, generation.positions, *cost)
+                logged.add(np.array([seen.trace.best]), None, *cost)
             elif seen.trace.generations:
-                seen.add(ranked.followed + np.inf, generation.positions, generation.evaluations)
+                seen.add(ranked.followed + np.inf, generation.positions, *cost)
         censored = run.censored or search < len(restarts)
         for builder in [seen] if seen.trace.best_only else [seen, logged]:
             if len(builder.trace) >= FEWEST_ROWS:

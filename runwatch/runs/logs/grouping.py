@@ -51,7 +51,11 @@ class Grouper:
 
     @property
     def held_values(self) -> list[float]:
-        return [value for rows in self._held for value in rows.values.tolist()]
+        """The feasible values of the generation that is not complete yet."""
+        feasible = (
+            r.values if r.violation is None else r.values[r.violation <= 0] for r in self._held
+        )
+        return [value for values in feasible for value in values.tolist()]
 
     @property
     def evaluations(self) -> int:

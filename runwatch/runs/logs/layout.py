@@ -36,6 +36,8 @@ class Layout(ABC):
         }
         self._skipped, self._first_skipped = 0, 0
         self.next_line = 1
+        self.below_header = False
+        """Whether a repeated header has been read, and no row since."""
 
     @abstractmethod
     def read(self, text: str) -> Rows:

@@ -87,6 +87,11 @@ class LogReader:
         stated = self.layout.format.maximize if self.layout else None
         return agreed_direction(self.source, stated, self._maximize)
 
+    @property
+    def may_begin_a_run(self) -> bool:
+        """Whether the next row decides if the latest run is over."""
+        return self._is_new_file or bool(self.layout and self.layout.below_header)
+
     def check_direction(self, run: LoggedRun, name: str) -> None:
         """Ask, where nobody has given a direction and the values cast doubt on minimising."""
         assert self.layout is not None

@@ -44,7 +44,6 @@ class Table(Layout):
         super().__init__(source, format, roles, commas_are_decimal=delimiter == ";")
         self._delimiter, self._width = delimiter, len(roles.names)
         self._unclosed: list[str] = []
-        self.below_header = False
         cell = rf'(?:\s*"(?:[^"]|"")*+"|(?!\s*"))[^{delimiter}]*+'
         self._has_closed_quotes = re.compile(rf"{cell}(?:[{delimiter}]{cell})*+").fullmatch
 

@@ -63,9 +63,7 @@ class Lines:
         sample = head[: min(len(head), _SAMPLE) // 4 * 4].rstrip(_NOT_ASCII)
         guess = charset_normalizer.from_bytes(sample).best()
         if guess is None:
-            raise RunFileError(
-                f"{self._source} is no text log. Save a spreadsheet as CSV."
-            )
+            raise RunFileError(f"{self._source} is no text log. Save a spreadsheet as CSV.")
         encoding = "utf-8" if guess.encoding == "ascii" else guess.encoding
         decoder = codecs.getincrementaldecoder(encoding)("backslashreplace")
         return io.IncrementalNewlineDecoder(decoder, translate=True)
