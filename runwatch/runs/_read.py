@@ -80,9 +80,9 @@ def _finished_runs(reader: LogReader, file_name: str) -> list[Run]:
     reader.close()
     if reader.layout is None:
         raise RunFileError(f"{reader.source} is empty.")
+    reader.layout.check()
     if not reader.runs:
         raise RunFileError(f"{reader.source}: there are no rows of numbers below the header.")
-    reader.layout.check()
     format, runs = reader.layout.format, []
     for logged, label in zip(reader.runs, _labels(reader), strict=True):
         name, batch = f"{file_name} run {label}" if label else file_name, logged.take()

@@ -20,10 +20,9 @@ class Layout(ABC):
     """Reads the lines of a log whose format and columns are known."""
 
     has_headers = False
+    delimiter = ""
 
-    def __init__(
-        self, source: str, format: Format, roles: Roles, commas_are_decimal: bool = False
-    ) -> None:
+    def __init__(self, source: str, format: Format, roles: Roles) -> None:
         self.source, self.format, self.roles = source, format, roles
         self.numeric = list(roles.numeric)
         self._feasible = None
@@ -31,11 +30,12 @@ class Layout(ABC):
             self._feasible = roles.names.index(format.feasible)
             self.numeric.append(self._feasible)
         self._marks = {
-            place: DecimalMarks(source, roles.names[place], commas_are_decimal)
+            place: DecimalMarks(source, roles.names[place], self.delimiter == ";")
             for place in self.numeric
         }
         self._skipped, self._first_skipped = 0, 0
         self.next_line = 1
+        self.section = 0
         self.below_header = False
         """Whether a repeated header has been read, and no row since."""
 
@@ -60,7 +60,7 @@ class Layout(ABC):
         self._skipped += 1
         self._first_skipped = self._first_skipped or line
 
-    def _rows(self, cells: Mapping[int, Array], lines: Array, may_open: Array) -> Rows:
+    def _rows(self, cells: Mapping[int, Array], lines: Array, section: Array) -> Rows:
         """`cells` holds numbers, or strings that `number` can read."""
         roles = self.roles
         numbers = {place: self._numbers(place, cells[place], lines) for place in self.numeric}
@@ -75,7 +75,7 @@ class Layout(ABC):
         rows = Rows(
             lines,
             values,
-            may_open,
+            section,
             positions=np.stack(positions, axis=1) if positions else None,
             violation=np.sum(violations, axis=0, dtype=float) if violations else None,
             generation=None if roles.generation is None else numbers[roles.generation],

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from runwatch.common.errors import RunFileError
+from runwatch.common.types import Array
 from runwatch.runs._batch import Batch
 from runwatch.runs.logs.columns import Columns
 from runwatch.runs.logs.direction import Trend
@@ -66,6 +67,7 @@ class LogReader:
         self._lines, self._is_new_file = Lines(self.source), True
         if self.layout:
             self.layout.next_line = 1
+            self.layout.section += 1
 
     def close(self) -> None:
         """The log has ended: its last line and its last generation are as whole as they get."""
@@ -148,12 +150,12 @@ class LogReader:
         line = self._lines.last_line + "\n"
         if self.layout is None or not self.runs:
             return self._read(line)
-        number = self.layout.next_line
+        number, is_cut = self.layout.next_line, self._lines.looks_cut(self.layout.delimiter)
         try:
-            rows = None if self._lines.ends_inside_a_number else self.layout.read(line)
+            rows = None if is_cut else self.layout.read(line)
         except RunFileError:
             rows = None
-        if rows is None or not np.isfinite(rows.values).all():
+        if rows is None:
             self._cut_line = number
             return None
         return self._distribute(rows)
@@ -185,25 +187,21 @@ class LogReader:
                 run = self._new_run(label)
             run.add(rows[start:end])
 
-    def _beginnings(self, latest: Rows | None, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def _beginnings(self, latest: Rows | None, rows: Rows) -> tuple[Array, Array]:
         """Which rows begin a run, and which show that all of their run's were infeasible."""
         before = latest or rows[:1]
         overrules = np.zeros(len(rows), bool)
         if rows.is_feasible is not None and before.is_feasible is not None:
-            overrules = np.diff(rows.is_feasible.astype(int), prepend=before.is_feasible) > 0
+            overrules = _steps(before.is_feasible, rows.is_feasible, np.greater)
         role = "evaluations" if rows.generation is None else "generation"
+        may_begin = _steps(before.section, rows.section, np.greater)
         if (counts := getattr(rows, role)) is not None:
-            falls = np.diff(counts, prepend=getattr(before, role)) < 0
-            begins = rows.may_open & falls
-            begins[0] |= self._is_new_file and falls[0]
-            return begins, overrules
+            return may_begin & _steps(getattr(before, role), counts, np.less), overrules
         begins = np.zeros(len(rows), bool)
         begins[0] = self._is_new_file
         assert self.layout is not None
         if self.layout.has_headers and rows.run is None:
-            repeats = rows.may_open & ~begins
-            repeats[0] &= latest is not None
-            if repeats.any():
+            if (repeats := may_begin & ~begins).any():
                 raise fault(
                     self.source,
                     rows.lines[repeats.argmax()],
@@ -221,6 +219,11 @@ class LogReader:
         self._open[label] = run = LoggedRun(label, grouper)
         self.runs.append(run)
         return run
+
+
+def _steps(before: Array, column: Array, compare: np.ufunc) -> Array:
+    """Compare each entry with the one above it."""
+    return np.concatenate([compare(column[:1], before), compare(column[1:], column[:-1])])
 
 
 def agreed_direction(name: str, stated: bool | None, given: bool | None) -> bool:

@@ -76,7 +76,8 @@ class Records(Layout):
                 self._skip(self.next_line)
             self.next_line += 1
         cells = {place: np.array([r[place] for r in records], object) for place in self._keys}
-        return self._rows(cells, np.array(lines, int), np.ones(len(lines), bool))
+        self.section += len(lines)  # With no headers, a run may begin at any line.
+        return self._rows(cells, np.array(lines, int), np.arange(-len(lines), 0) + self.section + 1)
 
     def _record(self, line: str) -> dict[int, str] | None:
         fields: dict[str, list[str]] = {}

@@ -12,8 +12,8 @@ from runwatch.common.types import Array
 class Rows:
     lines: Array
     values: Array
-    may_open: Array
-    """Whether a row could begin a run, as the first below a header does."""
+    section: Array
+    """Goes up wherever a new run could begin, as it could below a repeated header."""
     positions: Array | None = None
     violation: Array | None = None
     generation: Array | None = None

@@ -41,8 +41,8 @@ class Table(Layout):
     has_headers = True
 
     def __init__(self, source: str, format: Format, roles: Roles, delimiter: str) -> None:
-        super().__init__(source, format, roles, commas_are_decimal=delimiter == ";")
-        self._delimiter, self._width = delimiter, len(roles.names)
+        self.delimiter, self._width = delimiter, len(roles.names)
+        super().__init__(source, format, roles)
         self._unclosed: list[str] = []
         cell = rf'(?:\s*"(?:[^"]|"")*+"|(?!\s*"))[^{delimiter}]*+'
         self._has_closed_quotes = re.compile(rf"{cell}(?:[{delimiter}]{cell})*+").fullmatch
@@ -53,21 +53,19 @@ class Table(Layout):
         cells, doubtful = self._parse(text)
         lines = np.arange(self.next_line, self.next_line + len(doubtful))
         self.next_line += len(lines)
-        may_open = np.zeros(len(lines) + 1, bool)
-        may_open[0] = self.below_header
+        section, is_row = np.full(len(lines), self.section), ~doubtful
         if doubtful.any():
-            is_row, raw = ~doubtful, text.split("\n")
+            raw, is_header = text.split("\n"), np.zeros(len(lines), bool)
             for index in np.flatnonzero(doubtful).tolist():
-                if self._is_header(raw[index], lines[index]):
-                    may_open[index + 1] = True
-                elif self._is_row(raw[index], lines[index]):
-                    is_row[index] = True
-                if not is_row[index]:
-                    may_open[index + 1] |= may_open[index]
+                is_header[index] = self._is_header(raw[index], lines[index])
+                is_row[index] = not is_header[index] and self._is_row(raw[index], lines[index])
+            section = (section + is_header.cumsum())[is_row]
             cells, lines = {place: c[is_row] for place, c in cells.items()}, lines[is_row]
-            may_open = may_open[np.append(is_row, True)]
-        self.below_header = bool(may_open[-1])
-        return self._rows(cells, lines, may_open[:-1])
+            self.section += int(is_header.sum())
+            self.below_header |= bool(is_header.any())
+        if len(lines):
+            self.below_header = bool(section[-1] < self.section)
+        return self._rows(cells, lines, section)
 
     def check(self) -> None:
         super().check()
@@ -79,10 +77,10 @@ class Table(Layout):
         import pandas as pd
 
         last, surplus, textual = self._width - 1, self._width, self.roles.textual
-        header = self._delimiter.join(map(str, range(surplus + 1)))
+        header = self.delimiter.join(map(str, range(surplus + 1)))
         frame = pd.read_csv(
             io.BytesIO(f"{header}\n{text}".encode()),
-            sep=r"\s+" if self._delimiter == SPACES else self._delimiter,
+            sep=r"\s+" if self.delimiter == SPACES else self.delimiter,
             usecols=sorted({*self.numeric, *textual, last, surplus}),
             dtype={str(place): object for place in textual},
             index_col=False,
@@ -107,7 +105,7 @@ class Table(Layout):
     def _is_header(self, line: str, at: int) -> bool:
         if self.format.names:
             return self.format.is_in(line)
-        names = header_names(line, self._delimiter)
+        names = header_names(line, self.delimiter)
         if names == self.roles.names:
             return True
         if len(set(names) & set(self.roles.names)) > max(1, len(names) / 2) and (
@@ -118,7 +116,7 @@ class Table(Layout):
 
     def _is_row(self, line: str, at: int) -> bool:
         """Other text is skipped. A row that is damaged is refused."""
-        cells = split(line, self._delimiter)
+        cells = split(line, self.delimiter)
         if not any(map(str.isalnum, line)) and not (self._width == 1 and "*" in line):
             return False
         used = {place: cells[place] for place in self.numeric if place < len(cells)}
@@ -129,7 +127,7 @@ class Table(Layout):
         if fits and not words and (is_counted or is_number(used[self.roles.value])):
             return True
         if not self.format.is_console and not line.lstrip().startswith(("#", "%")):
-            is_delimited = self._delimiter != SPACES and len(cells) > 1
+            is_delimited = self.delimiter != SPACES and len(cells) > 1
             if not fits and is_counted and used and not words:
                 if is_delimited or all(number(cell) is not None for cell in cells):
                     cause = f"{len(cells)} fields, but the table has {self._width}."
@@ -160,7 +158,7 @@ class Table(Layout):
         return "".join(f"{line}\n" for line in lines)
 
     def _begins_like_a_row(self, line: str) -> bool:
-        return self._delimiter != SPACES and any(map(is_number, split(line, self._delimiter)[:-1]))
+        return self.delimiter != SPACES and any(map(is_number, split(line, self.delimiter)[:-1]))
 
 
 def _strings(column: Any) -> Array:

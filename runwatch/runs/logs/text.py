@@ -54,9 +54,10 @@ class Lines:
         """What follows the last line end."""
         return _plain(self.unfinished)
 
-    @property
-    def ends_inside_a_number(self) -> bool:
-        return _is_cut(self.last_line, self._recent.splitlines())
+    def looks_cut(self, delimiter: str) -> bool:
+        lines = [*self._recent.splitlines(), self.last_line]
+        *before, last = (line.replace(",", ";") if delimiter == "," else line for line in lines)
+        return _is_cut(last, before)
 
     def _decoder_for(self, head: bytes) -> io.IncrementalNewlineDecoder:
         # The sample must not end inside a character.
@@ -75,7 +76,12 @@ def _plain(text: str) -> str:
 
 
 def _is_cut(line: str, before: Sequence[str]) -> bool:
-    """Whether the line's last number falls short of those that end the lines like it."""
+    """Whether the line stops short of a field, or of a number like those that end other lines."""
+    ending = line.rstrip()[-1:]
+    if line.count("{") > line.count("}"):
+        return True
+    if ending in ",;=:-+" and not any(other.rstrip().endswith(ending) for other in before):
+        return True
     last, words = _LAST_NUMBER.search(line[-_RECENT:]), _words(line)
     alike = [found for b in before if _words(b) == words and (found := _LAST_NUMBER.search(b))]
     if last is None or not alike:
@@ -86,7 +92,7 @@ def _is_cut(line: str, before: Sequence[str]) -> bool:
 
 
 def _words(line: str) -> list[str]:
-    return re.sub(_NUMBER, " ", line).replace(",", " ").split()
+    return re.sub(_NUMBER, " ", line).split()
 
 
 def _shape(number: re.Match) -> str:
