@@ -22,8 +22,9 @@ _SUMMARIES = ("total", "sum", "mean", "average")
 class LoggedRun:
     """One run of a log. Its generations wait here until they are taken."""
 
-    def __init__(self, label: str, grouper: Grouper) -> None:
-        self.label, self.grouper, self.trend = label, grouper, Trend()
+    def __init__(self, label: str, first_line: int, grouper: Grouper) -> None:
+        self.label, self.first_line = label, first_line
+        self.grouper, self.trend = grouper, Trend()
         self.rows = 0
         self.latest: Rows | None = None
         self._ready: list[Batch] = []
@@ -79,9 +80,9 @@ class LogReader:
         for run in self._open.values():
             run.close()
         last = self.runs[-1] if len(self.runs) > 1 else None
-        if last and last.latest and last.rows == 1 and last.label.lower() in _SUMMARIES:
+        if last and last.rows == 1 and last.label.lower() in _SUMMARIES:
             cause = f"'{last.label}' is a summary, not a run. Remove that row."
-            raise fault(self.source, last.latest.lines[0], cause)
+            raise fault(self.source, last.first_line, cause)
 
     @property
     def maximize(self) -> bool:
@@ -173,8 +174,10 @@ class LogReader:
             merged, labels = pd.factorize(np.array([label.strip() for label in labels], object))
             codes = merged[codes]
             members = np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+            known = len(self.runs)
             for label, chosen in zip(labels, members, strict=True):
                 self._extend(label, rows[chosen])
+            self.runs[known:] = sorted(self.runs[known:], key=lambda run: run.first_line)
         self._is_new_file = False
 
     def _extend(self, label: str, rows: Rows) -> None:
@@ -184,7 +187,7 @@ class LogReader:
             if run and overrules[start] and not begins[start]:
                 self.runs.remove(run)
             if run is None or begins[start] or overrules[start]:
-                run = self._new_run(label)
+                run = self._new_run(label, rows.lines[start])
             run.add(rows[start:end])
 
     def _beginnings(self, latest: Rows | None, rows: Rows) -> tuple[Array, Array]:
@@ -211,12 +214,12 @@ class LogReader:
                 )
         return begins, overrules
 
-    def _new_run(self, label: str) -> LoggedRun:
+    def _new_run(self, label: str, line: int) -> LoggedRun:
         assert self.layout is not None
         if label in self._open:
             self._open[label].close()
         grouper = Grouper(self.source, logs_every_gain=not self.layout.format.is_console)
-        self._open[label] = run = LoggedRun(label, grouper)
+        self._open[label] = run = LoggedRun(label, line, grouper)
         self.runs.append(run)
         return run
 
