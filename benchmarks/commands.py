@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 import warnings
-from contextlib import chdir
+from contextlib import chdir, closing
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,39 +15,67 @@ import pandas as pd
 
 from benchmarks.common import print_table
 from benchmarks.overhead import fastest
-from runwatch import Monitor, Report
+from runwatch import Monitor, Report, Stop
 from runwatch.encodings.ela import landscape_features
-from runwatch.runs import read_runs, replay
+from runwatch.model.graph import load_model
+from runwatch.runs import Columns, read_runs, replay
+from runwatch.runs._follow import Follower
+from runwatch.runs._sources import GrowingFile
+from runwatch.runs.logs.reader import LogReader
 
 _names = (f"{number}.db" for number in itertools.count())
 
 
-def _write_log(path: str, rows: int, population: int | None) -> None:
-    rng = np.random.default_rng(0)
-    table = {"fitness": 1 + rng.random(rows) * np.exp(-30 * np.arange(rows) / rows)}
-    if population:
-        table |= {"generation": np.arange(rows) // population}
-        table |= {f"x{index}": rng.random(rows) for index in range(5)}
-    pd.DataFrame(table).to_csv(path, index=False)
+def _tables(rows: int) -> dict[str, dict[str, np.ndarray]]:
+    rng, row = np.random.default_rng(0), np.arange(rows)
+    values = 1 + rng.random(rows) * np.exp(-30 * row / rows)
+    positions = {f"x{index}": rng.random(rows) for index in range(5)}
+    return {
+        "value": {"fitness": values},
+        "iteration, value": {"iteration": row, "fitness": values},
+        "iteration, best value": {"iteration": row, "best": np.minimum.accumulate(values)},
+        "generation, value, 5 positions": {"generation": row // 50, "fitness": values, **positions},
+    }
 
 
 def report_replay() -> None:
     rows = []
-    for count, population in itertools.product((1000, 1_000_000), (None, 50)):
-        _write_log("log.csv", count, population)
-        pandas, own, whole = fastest(
-            partial(pd.read_csv, "log.csv"),
-            partial(read_runs, "log.csv"),
-            lambda: replay(*read_runs("log.csv")),
-            repeats=2,
-        )
-        columns = "generation, value, 5 positions" if population else "value"
-        times = (f"{1000 * seconds:.0f}" for seconds in (pandas, own, whole))
-        rows.append(
-            [f"{count:,}", columns, *times, f"{whole / own:.1f}x", f"{whole / pandas:.1f}x"]
-        )
+    for count in (1000, 1_000_000):
+        for columns, table in _tables(count).items():
+            pd.DataFrame(table).to_csv("log.csv", index=False)
+            pandas, own, whole = fastest(
+                partial(pd.read_csv, "log.csv"),
+                partial(read_runs, "log.csv"),
+                lambda: replay(*read_runs("log.csv")),
+            )
+            times = (f"{1000 * seconds:.0f}" for seconds in (pandas, own, whole))
+            rows.append([f"{count:,}", columns, *times, f"{whole / pandas:.1f}x"])
     header = "rows", "columns", "pandas reads (ms)", "runwatch reads", "reads and replays"
-    print_table("Replay", [*header, "over its own reading", "over pandas'"], rows)
+    print_table("Replay", [*header, "over pandas'"], rows)
+
+
+def report_follow() -> None:
+    """What one more line costs at each age of a log, and what waiting for it does."""
+    log, written, rows = Path("job.log"), 0, []
+    follower = Follower(LogReader(str(log), Columns()), Stop(), load_model(None), budget=None)
+
+    def append(count: int) -> None:
+        nonlocal written
+        with log.open("a") as file:
+            file.writelines(
+                f"{n},{20 * n + 20},{1e7 - n}\n" for n in range(written, written + count)
+            )
+        written += count
+
+    log.write_text("gen,evals,best\n")
+    with closing(GrowingFile(log)) as source:
+        poll = partial(next, follower.follow(source))
+        for age in (100, 10_000, 1_000_000):
+            append(age - written)
+            poll()
+            _, line, idle = fastest(partial(append, 1), poll, poll)
+            rows.append([f"{age:,}", f"{1000 * line:.1f}", f"{1000 * idle:.2f}"])
+    print_table("Follow, CPU ms per poll", ["lines so far", "one new line", "nothing new"], rows)
 
 
 def _run(generations: int, record: bool) -> Report:
@@ -122,5 +150,6 @@ def report_commands() -> None:
 
 if __name__ == "__main__":
     with TemporaryDirectory() as scratch, chdir(scratch), warnings.catch_warnings(action="ignore"):
-        for part in (report_replay, report_calls, report_landscape_features, report_commands):
+        reading = report_replay, report_follow
+        for part in (*reading, report_calls, report_landscape_features, report_commands):
             part()

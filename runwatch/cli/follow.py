@@ -48,7 +48,9 @@ class FollowCommand(TyperCommand):
         ctx.obj = Pipe(_raw(sys.stdin), _raw(sys.stderr if ctx.params["as_json"] else sys.stdout))
         try:
             return super().invoke(ctx)
-        except Exception:
+        except Exception as error:
+            if not isinstance(error, typer.Exit):
+                common.print_error(error)  # The traceback has to wait for the end of the job.
             ctx.obj.drain()
             raise
 

@@ -132,15 +132,25 @@ def test_optunas_storage_and_table_with_constraints_and_a_metric_name():
         trial.set_user_attr("note", "two\nlines")
         return -x * x
 
-    sampler = optuna.samplers.TPESampler(seed=0, constraints_func=lambda t: [2 - t.params["x"], -1])
-    study = optuna.create_study(storage="sqlite:///study.db", direction="maximize", sampler=sampler)
+    def sampler():
+        return optuna.samplers.TPESampler(
+            seed=0, constraints_func=lambda trial: [np.float64(2 - trial.params["x"]), -1]
+        )
+
+    study = optuna.create_study(
+        storage="sqlite:///study.db", direction="maximize", sampler=sampler()
+    )
     study.set_metric_names(["yield"])
     study.optimize(objective, 12)
     study.ask()
     best = max(t.value for t in study.trials[:-1] if t.params["x"] >= 2)
     assert best < max(t.value for t in study.trials[:-1])
     [stored] = map(replay, read_runs("study.db"))
-    for found in stored, replayed(study.trials_dataframe().to_csv(), maximize=True):
+    # A study in memory keeps the constraints as they were given, and its table has their `repr`.
+    in_memory = optuna.create_study(direction="maximize", sampler=sampler())
+    in_memory.optimize(objective, 12)
+    tables = (each.trials_dataframe().to_csv() for each in (study, in_memory))
+    for found in stored, *(replayed(table, maximize=True) for table in tables):
         assert (found.best_value, found.evaluations, found.maximize) == (best, 12, True)
 
 

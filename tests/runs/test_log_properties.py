@@ -55,6 +55,13 @@ def test_any_cutting_gives_the_same_runs(log, shares, single_bytes):
     np.testing.assert_equal(read(pieces), whole)
 
 
+@given(st.sampled_from(",;\t| "), st.lists(st.text(' \t"#,;|%xé\f\x1a', max_size=8), min_size=3))
+def test_text_between_the_rows_is_passed_over(delimiter, between):
+    rows = (f"{n}{delimiter}{-n}\n{text}\n" for n, text in enumerate(between))
+    [(_, _, batch)] = read([f"gen{delimiter}f\n{''.join(rows)}".encode()])
+    assert batch["values"].tolist() == [-n for n in range(len(between))]
+
+
 @given(
     seed=SEEDS,
     shape=st.sampled_from([(1, 1), (1, 2), (1, 25), (10, 10), (6, 0), (0, 0)]),

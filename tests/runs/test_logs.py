@@ -137,6 +137,8 @@ _ROW = "{n:5} {spent:9} {f:12.4g}  99 0"
         (lines("{n},0.1,0.2,{f}", "iteration,x,y,result\n"), "result", 12),
         (lines("{n},50,{f}", "gen,evals,best\n"), "best", 600),
         (lines("{n:4} {spent:6} {f:.6E}", " gen nfev best\n").replace("E", "D"), "best", 360),
+        (lines("{n}\t30\t[{f}]", "4711\ngen\tnevals\tmin\n"), "min", 360),
+        (lines("{n},{f},\N{MINUS SIGN}1,7", "gen,f,x0,\n"), "f", 12),
         (lines("{n} {spent} {f}", "# gen nfev best\n"), "best", 360),
         (lines("| {n} | {f} |", "| gen | loss |\n|---|---|\n"), "loss", 12),
         (lines("[info] gen={n} evals={spent} best={f}", "F=0.5 gen=100\n"), "best", 360),
@@ -256,3 +258,7 @@ def test_evaluate_reads_the_same_and_names_the_columns():
     assert json.loads(result.stdout)["runs"] == 1
     assert "Columns used: value 'value', evaluations 'evaluations'" in result.stderr
     assert read_runs("log.txt", columns=Columns(pattern=pattern))[0].evaluations == 6000
+
+
+def test_a_lone_column_needs_no_header():
+    assert outcome(lines("{f}")) == (3, 12, 2)

@@ -10,7 +10,8 @@ from runwatch.common.types import Array
 from runwatch.runs.logs.text import fault
 
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "<na>", "null", "none"})
-_SPELLINGS = str.maketrans({",": ".", "d": "e", "\N{MINUS SIGN}": "-"})
+_SPELLINGS = str.maketrans({",": ".", "d": "e"})
+_BRACKETS = re.compile(r"[\w.]*\(|[][)]")  # As in "[np.float64(0.5), 2]".
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -20,6 +21,8 @@ def number(cell: str) -> float | None:
         return float(cell)
     except ValueError:
         text = cell.strip().lower()
+    if text.startswith("[") and "," not in text:  # DEAP prints its statistics as arrays.
+        text = text.strip("[]")
     if text in _MISSING or not text.strip("*"):  # Fortran prints stars where a number overflows.
         return math.nan
     try:
@@ -35,8 +38,10 @@ def is_number(cell: str) -> bool:
 
 def excess(cell: str) -> float:
     """How far a constraint, or a list of them, lies above 0."""
-    parts = cell.strip("[]() ").split(",") if cell.lstrip()[:1] in "[(" else [cell]
-    return sum(value for part in parts if (value := number(part) or 0.0) > 0)
+    bare = _BRACKETS.sub(" ", cell)
+    parts = [cell] if bare == cell else bare.split(",")
+    values = [number(part) for part in parts if part.strip().lower() not in _MISSING]
+    return sum(math.inf if v is None or math.isnan(v) else max(v, 0.0) for v in values)
 
 
 class DecimalMarks:

@@ -11,7 +11,7 @@ from runwatch.runs.logs.columns import Columns, names_a_value
 from runwatch.runs.logs.formats import FORMATS, PLAIN, SEVERAL_OBJECTIVES, Format
 from runwatch.runs.logs.layout import Layout, roles_in
 from runwatch.runs.logs.numbers import is_number, number
-from runwatch.runs.logs.table import SPACES, Table, header_names, split
+from runwatch.runs.logs.table import SPACES, Table, fits, header_names, split
 from runwatch.runs.logs.text import fault
 
 LINES_KEPT = 1000
@@ -40,7 +40,11 @@ class Scout:
         self._above = ""
         self._unnamed: _Header | None = None
         self._rows_without_header = 0
-        self.has_text = False
+        self._filled = 0
+
+    @property
+    def has_text(self) -> bool:
+        return self._filled > 0
 
     def see(self, line: str) -> Layout | None:
         """The layout, once it is certain. Its `next_line` says where its rows begin."""
@@ -48,8 +52,8 @@ class Scout:
         self._kept.append(line)
         if not line.strip():
             return None
+        self._filled += 1
         if self._columns.pattern:
-            self.has_text = True
             parse = records.groups(self._columns.pattern)
             given = Format(PLAIN.host, self._columns.pattern, "pattern")
             return self._as_records(given, parse, self._count) if parse(line) else None
@@ -58,7 +62,7 @@ class Scout:
             cause = "this run has several objectives; runwatch follows one."
             raise fault(self._source, self._count, cause)
         found = self._declared(line) or self._table(line) or self._named_values(line)
-        self._above, self.has_text = line, True
+        self._above = line
         return found
 
     def lines_from(self, first: int) -> str:
@@ -104,7 +108,7 @@ class Scout:
             return self._as_table(_Header(self._count, SPACES, format.names.split(), format))
         delimiter = max(_delimiters(line), key=lambda mark: len(split(line, mark)))
         names = header_names(line, delimiter)
-        if format.state and format.state not in names:
+        if format.state and (delimiter == SPACES or format.state not in names):
             return None
         return self._as_table(_Header(self._count, delimiter, names, format))
 
@@ -132,9 +136,9 @@ class Scout:
             if len(names) != len(cells) or any(map(is_number, names)):
                 header = header._replace(names=[str(n + 1) for n in range(len(cells))])
             wanted = str(self._columns.value or "")
-            is_lone_column = len(cells) == 1 and not (wanted or self.has_text)
-            if is_lone_column:
-                return self._as_table(header._replace(names=["value"]))
+            # One number alone could be a job's id.
+            if len(cells) == 1 and not wanted and self._filled == 2 and is_number(self._above):
+                return self._as_table(_Header(max(self._count - LINES_KEPT, 0), "\t", ["value"]))
             if wanted.isdecimal() and int(wanted) <= len(cells):
                 return self._as_table(header)
             if self._unnamed is None or len(cells) > len(self._unnamed.names):
@@ -188,8 +192,8 @@ def _delimiters(line: str) -> list[str]:
 
 
 def _is_row(cells: list[str], header: _Header) -> bool:
-    width, numbers = len(header.names), sum(map(is_number, cells))
-    if len(cells) < width or any(map(str.strip, cells[width:])):
+    if not fits(cells, header.names):
         return False
+    numbers = sum(map(is_number, cells))
     # Any sentence splits at its spaces, so such a row has to prove more.
-    return 2 * numbers >= width if header.delimiter == SPACES else numbers > 0
+    return 2 * numbers >= len(header.names) if header.delimiter == SPACES else numbers > 0

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,21 +32,29 @@ def split(line: str, delimiter: str) -> list[str]:
 
 def header_names(line: str, delimiter: str) -> list[str]:
     cells = split(line.lstrip("#% ") if delimiter == SPACES else line, delimiter)
-    names = list(map(normal, cells))
-    while names and not names[-1]:
-        names.pop()
-    return names
+    return list(map(normal, cells))
+
+
+def named_width(names: Sequence[str]) -> int:
+    """A header may end in delimiters, which its rows need not repeat."""
+    return max((place + 1 for place, name in enumerate(names) if name), default=1)
+
+
+def fits(cells: Sequence[str], names: Sequence[str]) -> bool:
+    return len(cells) >= named_width(names) and not any(map(str.strip, cells[len(names) :]))
 
 
 class Table(Layout):
     has_headers = True
 
     def __init__(self, source: str, format: Format, roles: Roles, delimiter: str) -> None:
-        self.delimiter, self._width = delimiter, len(roles.names)
+        self.delimiter = delimiter
         super().__init__(source, format, roles)
+        self._width = max(named_width(roles.names), 1 + max(self.numeric + roles.textual))
         self._unclosed: list[str] = []
-        cell = rf'(?:\s*"(?:[^"]|"")*+"|(?!\s*"))[^{delimiter}]*+'
-        self._has_closed_quotes = re.compile(rf"{cell}(?:[{delimiter}]{cell})*+").fullmatch
+        marks = " \t" if delimiter == SPACES else delimiter
+        cell = rf'(?: *"(?:[^"]++|"")*+"|(?! *"))[^{marks}]*+'
+        self._has_closed_quotes = re.compile(rf"{cell}(?:[{marks}]{cell})*+").fullmatch
 
     def read(self, text: str) -> Rows:
         if self._unclosed or '"' in text:
@@ -121,18 +130,19 @@ class Table(Layout):
             return False
         used = {place: cells[place] for place in self.numeric if place < len(cells)}
         words = [place for place, cell in used.items() if number(cell) is None]
-        is_long = not self.format.names and any(map(str.strip, cells[self._width :]))
-        fits = len(cells) >= self._width and not is_long
+        # A format that names its own columns may have more.
+        own = cells[: self._width] if self.format.names else cells
+        is_whole = len(own) >= self._width and fits(own, self.roles.names)
         is_counted = all(is_number(used.get(place, "")) for place in self.roles.counters[:1])
-        if fits and not words and (is_counted or is_number(used[self.roles.value])):
+        if is_whole and not words and (is_counted or is_number(used[self.roles.value])):
             return True
         if not self.format.is_console and not line.lstrip().startswith(("#", "%")):
             is_delimited = self.delimiter != SPACES and len(cells) > 1
-            if not fits and is_counted and used and not words:
+            if not is_whole and is_counted and used and not words:
                 if is_delimited or all(number(cell) is not None for cell in cells):
                     cause = f"{len(cells)} fields, but the table has {self._width}."
                     raise fault(self.source, at, cause)
-            elif fits and len(words) == 1:
+            elif is_whole and len(words) == 1:
                 cell, name = used[words[0]], self.roles.names[words[0]]
                 if (is_delimited and is_counted) or _MISSPELT_NUMBER.fullmatch(cell):
                     cause = f"{cell!r} in column {name!r} is not a plain number."

@@ -62,16 +62,22 @@ class Lines:
     def _decoder_for(self, head: bytes) -> io.IncrementalNewlineDecoder:
         # The sample must not end inside a character.
         sample = head[: min(len(head), _SAMPLE) // 4 * 4].rstrip(_NOT_ASCII)
-        guess = charset_normalizer.from_bytes(sample).best()
-        if guess is None:
-            raise RunFileError(f"{self._source} is no text log. Save a spreadsheet as CSV.")
-        encoding = "utf-8" if guess.encoding == "ascii" else guess.encoding
+        # Tables and progress bars look like no language, so valid UTF-8 is not put to a vote.
+        is_utf8 = b"\0" not in sample and sample.decode(errors="ignore").encode() == sample
+        encoding = "utf-8" if is_utf8 else self._guess(sample)
         decoder = codecs.getincrementaldecoder(encoding)("backslashreplace")
         return io.IncrementalNewlineDecoder(decoder, translate=True)
 
+    def _guess(self, sample: bytes) -> str:
+        guess = charset_normalizer.from_bytes(sample).best()
+        if guess is None:
+            raise RunFileError(f"{self._source} is no text log. Save a spreadsheet as CSV.")
+        return guess.encoding
+
 
 def _plain(text: str) -> str:
-    """Without colours, byte-order marks, and the zeros that truncating an open file leaves."""
+    """Without typography, colours, byte-order marks, or the zeros of a file truncated in use."""
+    text = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{MINUS SIGN}", "-")
     return _DECORATION.sub("", text) if any(mark in text for mark in "\x1b\0\ufeff") else text
 
 
