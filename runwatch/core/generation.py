@@ -17,8 +17,11 @@ class Generation(NamedTuple):
     positions: Array | None
     violation: Array | None
     evaluations: int
-    is_whole: bool = False
-    """Whether it stands for a whole population, however few values and evaluations it shows."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it stands for a population, however few values and evaluations it shows."""
+        return False
 
     @classmethod
     def checked(cls, y: Any, x: Any, violation: Any, evaluations: Any) -> "Generation":
@@ -58,6 +61,13 @@ class Generation(NamedTuple):
         least = violation.item(leader)
         followed = violation if least else np.where(violation > 0, np.inf, values)
         return Ranked(followed, leader, values.item(leader), least, failures)
+
+
+class UncountedGeneration(Generation):
+    """The best value of a population whose cost a log does not give."""
+
+    __slots__ = ()
+    is_whole = True
 
 
 class Ranked(NamedTuple):

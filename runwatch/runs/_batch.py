@@ -8,7 +8,7 @@ import numpy as np
 
 from runwatch.common.types import Array
 from runwatch.core.engine import Engine
-from runwatch.core.generation import Generation
+from runwatch.core.generation import Generation, UncountedGeneration
 from runwatch.encodings.trace import POOL_SIZE, SMALLEST_POPULATION
 
 _FEWEST_SKIPPED = 4
@@ -84,12 +84,11 @@ class Batch:
         )
 
     def _members(self, rows: slice, cost: int) -> Generation:
-        return Generation(
+        return (UncountedGeneration if self.is_whole else Generation)(
             self.values[rows],
             self.positions[rows] if self.positions is not None and self.is_population else None,
             None if self.violation is None else self.violation[rows],
             cost,
-            self.is_whole,
         )
 
     def _stride(self) -> int:

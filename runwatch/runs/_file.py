@@ -93,7 +93,7 @@ def prepare(path: str | os.PathLike) -> Path:
 
 def pack(generations: Sequence[Generation]) -> bytes:
     parts = []
-    for values, positions, violation, evaluations, _ in generations:
+    for values, positions, violation, evaluations in generations:
         dimension = 0 if positions is None else positions.shape[1]
         header = np.array([len(values), dimension, violation is not None, evaluations], float)
         parts += [

@@ -59,7 +59,7 @@ FORMATS = (
     ),
     Format(
         "mealpy",
-        r"Epoch: (?P<epoch>\d+),.*Global best: (?P<global_best>[^,]+),\s*Runtime",
+        r"Epoch: (?P<epoch>\d+)\s*,.*Global best:(?P<global_best>[^,]+),\s*Runtime",
         layout="pattern",
     ),
     Format(

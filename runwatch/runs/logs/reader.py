@@ -203,15 +203,15 @@ class LogReader:
         begins = np.zeros(len(rows), bool)
         begins[0] = self._is_new_file
         assert self.layout is not None
-        if self.layout.has_headers and rows.run is None:
-            if (repeats := may_begin & ~begins).any():
-                raise fault(
-                    self.source,
-                    rows.lines[repeats.argmax()],
-                    "the header was repeated above this row, and no column shows whether a new "
-                    "run begins. Name a count with --generation-column or --evaluations-column, "
-                    "or split the file, or remove the repeated header.",
-                )
+        repeats = may_begin & ~begins
+        if self.layout.has_headers and rows.run is None and repeats.any():
+            raise fault(
+                self.source,
+                rows.lines[repeats.argmax()],
+                "the header was repeated above this row, and no column shows whether a new run "
+                "begins. Name a count with --generation-column or --evaluations-column, or split "
+                "the file, or remove the repeated header.",
+            )
         return begins, overrules
 
     def _new_run(self, label: str, line: int) -> LoggedRun:
