@@ -101,9 +101,10 @@ class Trace:
 
         The next generation must be added as usual, since none of these becomes the latest.
         """
-        starts = np.concatenate([[0], ends[:-1]])
-        best = np.minimum.accumulate(np.append(self.best, np.minimum.reduceat(values, starts)))
-        if self.best_only:
+        starts, are_single = np.concatenate([[0], ends[:-1]]), len(ends) == len(values)
+        lowest = values if are_single else np.minimum.reduceat(values, starts)
+        best = np.minimum.accumulate(np.append(self.best, lowest))
+        if self.best_only and not are_single:
             is_old = np.maximum.reduceat(values, starts) <= best[:-1]
             self.best_only = bool((is_old | (ends - starts == 1)).all())
         spent = self.evaluations + np.maximum(costs, 1).cumsum()

@@ -67,17 +67,19 @@ class Batch:
     @staticmethod
     def joined(parts: Sequence["Batch"]) -> "Batch":
         first = parts[0]
-        offsets = np.cumsum([0, *(len(part.values) for part in parts[:-1])])
-        ends = [part.ends + offset for part, offset in zip(parts, offsets, strict=True)]
 
         def column(name: str) -> Array:
             return np.concatenate([getattr(part, name) for part in parts])
 
+        ends, generations, members = column("ends"), 0, 0
+        for part in parts:
+            ends[generations : generations + len(part)] += members
+            generations, members = generations + len(part), members + len(part.values)
         return Batch(
             column("values"),
             None if first.positions is None else column("positions"),
             None if first.violation is None else column("violation"),
-            np.concatenate(ends),
+            ends,
             column("costs"),
             first.is_population,
             first.is_whole,
@@ -92,13 +94,13 @@ class Batch:
         )
 
     def _stride(self) -> int:
-        """How many generations the trace pools into one; 0 if that varies."""
-        is_small = self.costs[:-1] < SMALLEST_POPULATION
-        if is_small.any() and not self.is_whole:
-            is_small &= np.diff(self.ends[:-1], prepend=0) < SMALLEST_POPULATION
-            if is_small.any():
-                return POOL_SIZE if is_small.all() and (self.costs[:-1] == 1).all() else 0
-        return 1
+        """How many generations the trace pools into one; 0 if that may vary."""
+        if self.is_whole:
+            return 1
+        if len(self) == len(self.values) and (self.costs == 1).all():
+            return POOL_SIZE
+        sizes = np.diff(self.ends[:-1], prepend=0)
+        return int((np.maximum(sizes, self.costs[:-1]) >= SMALLEST_POPULATION).all())
 
     def _skip(self, engine: Engine, first: int, end: int, stride: int) -> None:
         start, ends = self.ends.item(first - 1), self.ends[first + stride - 1 : end : stride]

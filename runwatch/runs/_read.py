@@ -19,7 +19,7 @@ from runwatch.runs.logs.reader import LogReader, agreed_direction
 
 Paths = str | PathLike | Iterable[str | PathLike]
 
-BLOCK = 2 * 1024**2
+BLOCK = 4 * 1024**2
 """How many bytes of a log are read at a time."""
 
 logger = logging.getLogger("runwatch.logs")

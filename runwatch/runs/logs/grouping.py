@@ -7,7 +7,7 @@ import numpy as np
 from runwatch.common.types import Array
 from runwatch.encodings.trace import POOL_SIZE
 from runwatch.runs._batch import Batch
-from runwatch.runs.logs.rows import Rows
+from runwatch.runs.logs.rows import Rows, steps
 from runwatch.runs.logs.text import fault
 
 OPENING = 6
@@ -98,12 +98,12 @@ class Grouper:
         is_best_so_far = bool((changes <= 0).all() or (changes >= 0).all())
         counts_each_row = True
         if rows.evaluations is not None:
-            steps = np.diff(rows.evaluations[starts])
-            falls_in_a_run = rows.generation is not None and (steps < 0).any()
-            mostly_rises = 2 * (steps > 0).sum() > len(steps) or not len(steps)
+            added = np.diff(rows.evaluations[starts])
+            falls_in_a_run = rows.generation is not None and (added < 0).any()
+            mostly_rises = 2 * (added > 0).sum() > len(added) or not len(added)
             self.counts_per_generation = bool(falls_in_a_run or not mostly_rises)
-            self._uncounted_first = int(rows.evaluations[0] == 0 and (steps[:1] == 1).all())
-            counts_each_row = bool((steps == 1).all()) and not is_best_so_far
+            self._uncounted_first = int(rows.evaluations[0] == 0 and (added[:1] == 1).all())
+            counts_each_row = bool((added == 1).all()) and not is_best_so_far
         if length > len(starts):
             self.row = Row.MEMBER
         elif rows.generation is None and counts_each_row:
@@ -124,7 +124,8 @@ class Grouper:
         return np.union1d(ends, [len(rows)]) if final else ends
 
     def _costs(self, rows: Rows, ends: Array) -> Array:
-        sizes = np.diff(ends, prepend=0)
+        is_single = self.row is Row.GENERATION
+        sizes = np.ones(len(ends), np.int8) if is_single else np.diff(ends, prepend=0)
         if rows.evaluations is None:
             return sizes
         counts = rows.evaluations[ends - 1].astype(np.int64)
@@ -145,12 +146,12 @@ class Grouper:
         least = np.minimum.accumulate(gaps)
         self._least_gap, usual = least[-1], np.maximum(least, POOL_SIZE)
         before = self._spent + costs.cumsum() - costs
-        places, steps, costs = [], [], costs.copy()
+        places, stalls, costs = [], [], costs.copy()
         for row in np.flatnonzero(costs >= 2 * usual).tolist():
             done, until = int(before[row]), int(before[row] + costs[row])
             while until - done >= 2 * (step := int(max(usual[row], _RESAMPLING_STEP * done))):
                 places.append(row)
-                steps.append(step)
+                stalls.append(step)
                 done += step
             costs[row] = until - done
         if not places:
@@ -158,7 +159,7 @@ class Grouper:
         # A stall repeats the row before it, which may have been released already.
         known = Rows.joined([self._previous or rows[:1], rows])
         chosen = np.insert(np.arange(1, len(rows) + 1), places, places)
-        return known[chosen], np.insert(costs, places, steps)
+        return known[chosen], np.insert(costs, places, stalls)
 
     def _check_counts(self, rows: Rows) -> None:
         for role, lowest in (("generation", -_MOST_EVALUATIONS), ("evaluations", 0)):
@@ -176,7 +177,7 @@ class Grouper:
             self._check_order("generation", rows, latest and latest.generation[-1])
 
     def _check_order(self, role: str, rows: Rows, before: float | None) -> None:
-        falls = np.diff(getattr(rows, role), prepend=-np.inf if before is None else before) < 0
+        falls = steps(np.less, getattr(rows, role), -np.inf if before is None else before)
         if falls.any():
             raise fault(
                 self._source,

@@ -54,7 +54,8 @@ class DecimalMarks:
 
     def see(self, cells: Array, lines: Array) -> None:
         if cells.dtype != object:
-            self._has_point = self._has_point or bool((np.floor(cells) < cells).any())
+            if cells.dtype.kind == "f" and not self._has_point:
+                self._has_point = bool((np.floor(cells) < cells).any())
             return
         text = "".join(cells)
         self._has_point = self._has_point or "." in text

@@ -12,7 +12,7 @@ from runwatch.runs.logs.columns import Columns
 from runwatch.runs.logs.direction import Trend
 from runwatch.runs.logs.grouping import Grouper
 from runwatch.runs.logs.layout import Layout
-from runwatch.runs.logs.rows import Rows
+from runwatch.runs.logs.rows import Rows, steps
 from runwatch.runs.logs.scout import Scout
 from runwatch.runs.logs.text import Lines, fault
 
@@ -195,11 +195,11 @@ class LogReader:
         before = latest or rows[:1]
         overrules = np.zeros(len(rows), bool)
         if rows.is_feasible is not None and before.is_feasible is not None:
-            overrules = _steps(before.is_feasible, rows.is_feasible, np.greater)
+            overrules = steps(np.greater, rows.is_feasible, before.is_feasible)
         role = "evaluations" if rows.generation is None else "generation"
-        may_begin = _steps(before.section, rows.section, np.greater)
+        may_begin = steps(np.greater, rows.section, before.section)
         if (counts := getattr(rows, role)) is not None:
-            return may_begin & _steps(getattr(before, role), counts, np.less), overrules
+            return may_begin & steps(np.less, counts, getattr(before, role)), overrules
         begins = np.zeros(len(rows), bool)
         begins[0] = self._is_new_file
         assert self.layout is not None
@@ -222,11 +222,6 @@ class LogReader:
         self._open[label] = run = LoggedRun(label, line, grouper)
         self.runs.append(run)
         return run
-
-
-def _steps(before: Array, column: Array, compare: np.ufunc) -> Array:
-    """Compare each entry with the one above it."""
-    return np.concatenate([compare(column[:1], before), compare(column[1:], column[:-1])])
 
 
 def agreed_direction(name: str, stated: bool | None, given: bool | None) -> bool:

@@ -34,3 +34,8 @@ class Rows:
             return parts[0]
         names = [name for name, column in vars(parts[0]).items() if column is not None]
         return Rows(**{name: np.concatenate([getattr(p, name) for p in parts]) for name in names})
+
+
+def steps(compare: np.ufunc, column: Array, before: Array | float) -> Array:
+    """Compare each entry with the one above it, and the first with `before`."""
+    return np.concatenate([compare(column[:1], before), compare(column[1:], column[:-1])])

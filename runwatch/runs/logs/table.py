@@ -62,7 +62,7 @@ class Table(Layout):
         cells, doubtful = self._parse(text)
         lines = np.arange(self.next_line, self.next_line + len(doubtful))
         self.next_line += len(lines)
-        section, is_row = np.full(len(lines), self.section), ~doubtful
+        section, is_row = np.broadcast_to(self.section, len(lines)), ~doubtful
         if doubtful.any():
             raw, is_header = text.split("\n"), np.zeros(len(lines), bool)
             for index in np.flatnonzero(doubtful).tolist():
@@ -96,7 +96,7 @@ class Table(Layout):
             keep_default_na=False,
             na_values=[""],
             skip_blank_lines=False,
-            skipinitialspace=True,
+            skipinitialspace=" " in text,  # It slows the parser by a sixth.
             low_memory=False,
         )
         doubtful = frame[str(last)].isna().to_numpy() | frame[str(surplus)].notna().to_numpy()
