@@ -38,7 +38,7 @@ class Grouper:
         self.is_uncounted = False
         """Whether each row is the best of a generation whose cost the log does not give."""
         self._uncounted_first = 0
-        self._spent = 0
+        self._generation, self._spent = -np.inf, 0
         self._least_gap = np.inf
 
     def add(self, rows: Rows) -> Batch | None:
@@ -172,12 +172,12 @@ class Grouper:
                         line,
                         f"the {role} column has no count. Fill it in, or pass {option}.",
                     )
-        latest = self._held[-1] if self._held else self._previous
         if rows.generation is not None:
-            self._check_order("generation", rows, latest and latest.generation[-1])
+            self._check_order("generation", rows, self._generation)
+            self._generation = rows.generation.item(-1)
 
-    def _check_order(self, role: str, rows: Rows, before: float | None) -> None:
-        falls = steps(np.less, getattr(rows, role), -np.inf if before is None else before)
+    def _check_order(self, role: str, rows: Rows, before: float) -> None:
+        falls = steps(np.less, getattr(rows, role), before)
         if falls.any():
             raise fault(
                 self._source,
