@@ -1,45 +1,66 @@
 """Read and change the settings of a pygmo algorithm, which has neither getters nor setters.
 
-`get_extra_info` rounds its numbers, so this works on the algorithm's pickled bytes. A setting's
-place is where the pickles of two new algorithms that differ only in that setting differ.
+`get_extra_info` rounds its numbers, so this works on the algorithm's stored bytes. A setting's
+place is where the bytes of two new algorithms that differ only in that setting differ.
 """
 
-import pickle
+import re
 import struct
 from functools import cache
 from typing import Any
 
 import pygmo
 
-_FORMATS = {"gen": "I", "memory": "?"}
+_FORMATS = {"memory": "?"} | dict.fromkeys(["gen", "variant", "param_s", "neighb_param"], "I")
 _PROBES = {"I": (1, 2), "?": (False, True), "d": (1 / 3, 1 / 7)}
-_WHOLE_NUMBER = 4
+_GENERATOR = re.compile(rb"(\d+ ){600}")
+"""The random generator is stored as text, after the settings and the memory."""
+_VARIANTS = 64
+"""Bytes that de1220's list of variants can add. Any memory takes more."""
+_EVALUATORS = "default_bfe", "member_bfe", "thread_bfe", "mp_bfe", "ipyparallel_bfe"
 
 
-def read(algorithm: Any, kind: type, name: str) -> Any:
-    state = pickle.dumps(algorithm)
-    return struct.unpack_from(_FORMATS.get(name, "d"), state, _place(state, kind, name))[0]
+class Stored:
+    def __init__(self, algorithm: Any, kind: Any) -> None:
+        self.kind, [self.state] = kind, algorithm.__getstate__()
+        self._growth = _generator_at(self.state) - _generator_at(_new(kind))
 
+    def __getitem__(self, name: str) -> Any:
+        return struct.unpack_from(_FORMATS.get(name, "d"), self.state, self._place(name))[0]
 
-def changed(algorithm: Any, kind: type, **settings: Any) -> Any:
-    """A copy with other settings, but the same random state and memory."""
-    state = bytearray(pickle.dumps(algorithm))
-    for name, value in settings.items():
-        struct.pack_into(_FORMATS.get(name, "d"), state, _place(state, kind, name), value)
-    return pickle.loads(state)
+    @property
+    def remembers(self) -> bool:
+        """Whether it holds what it adapted in an earlier call."""
+        return self._growth > _VARIANTS
 
+    @property
+    def evaluator(self) -> str | None:
+        """Which of pygmo's own was passed to `set_bfe`. None of them has a state."""
+        return next((name for name in _EVALUATORS if name.encode() in self.state), None)
 
-def _place(state: bytes | bytearray, kind: type, name: str) -> int:
-    if kind is not pygmo.de1220 or name == "gen":
-        return _probe(kind, name)
-    # de1220 stores a list of variants, led by its length, ahead of the other settings.
-    [variants] = struct.unpack_from("Q", state, _probe(kind, "allowed_variants"))
-    return _probe(kind, name) + _WHOLE_NUMBER * (variants - 8)
+    def changed(self, **settings: Any) -> Any:
+        """An algorithm with other settings, but the same random state and memory."""
+        state, algorithm = bytearray(self.state), pygmo.algorithm.__new__(pygmo.algorithm)
+        for name, value in settings.items():
+            struct.pack_into(_FORMATS.get(name, "d"), state, self._place(name), value)
+        algorithm.__setstate__((bytes(state),))
+        return algorithm
+
+    def _place(self, name: str) -> int:
+        follows_memory = self.kind in (pygmo.sade, pygmo.de1220) and name != "gen"
+        return _probe(self.kind, name) + follows_memory * self._growth
 
 
 @cache
-def _probe(kind: type, name: str) -> int:
-    values = ([2], [2, 3]) if name == "allowed_variants" else _PROBES[_FORMATS.get(name, "d")]
-    first, second = (pickle.dumps(pygmo.algorithm(kind(seed=1, **{name: v}))) for v in values)
-    start = first.index(kind.__name__.encode())  # Skips the pickle's own length fields.
-    return next(place for place in range(start, len(first)) if first[place] != second[place])
+def _new(kind: Any, **settings: Any) -> bytes:
+    return pygmo.algorithm(kind(seed=1, **settings)).__getstate__()[0]
+
+
+@cache
+def _probe(kind: Any, name: str) -> int:
+    first, second = (_new(kind, **{name: value}) for value in _PROBES[_FORMATS.get(name, "d")])
+    return next(place for place in range(len(first)) if first[place] != second[place])
+
+
+def _generator_at(state: bytes) -> int:
+    return next(_GENERATOR.finditer(state)).start()

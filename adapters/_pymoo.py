@@ -148,7 +148,7 @@ class Steered(Watched):
         known = {(x.tobytes(), m.f): m for x, m in zip(coordinates.rows(seen), seen, strict=True)}
         members = []
         for row, (x, value) in enumerate(zip(population.positions, population.values, strict=True)):
-            if (member := known.get((x.tobytes(), value))) is None:
+            if (member := known.pop((x.tobytes(), value), None)) is None:
                 [member] = coordinates.individuals([x])
                 violation = 0.0 if population.violation is None else population.violation[row]
                 member.set_by_dict(F=np.array([value]), CV=np.array([violation]), n_gen=1)

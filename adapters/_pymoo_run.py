@@ -64,13 +64,14 @@ class Watched(Hook):
         if run.done and algorithm.has_next():  # The user has given it a longer termination.
             run.reopen()
             run.expect(self._budget())
+        room = math.inf if run.done else run.ledger.room  # A loop may ignore `has_next`.
         infills = self._next_infills()
         members = _listed(infills)
         skips = algorithm.evaluator.skip_already_evaluated
         self._known = [member for member in members if skips and member.evaluated]
-        if len(members) - len(self._known) > run.ledger.room and not run.done:
+        if len(members) - len(self._known) > room:
             # pymoo cannot learn from part of a generation, so these only spend what is left.
-            last = Individuals([m for m in members if m not in self._known][: int(run.ledger.room)])
+            last = Individuals([m for m in members if m not in self._known][: int(room)])
             last.set("ticket", -1)
             return last
         return infills

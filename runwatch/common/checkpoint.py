@@ -76,6 +76,9 @@ KINDS = {
     "pymoo coordinates": "adapters._pymoo_space:Coordinates",
     "pymoo named coordinates": "adapters._pymoo_space:NamedCoordinates",
     # pygmo
+    "pygmo algorithm": "adapters._pygmo:WatchedAlgorithm",
+    "pygmo evolver": "adapters._pygmo:Evolver",
+    "pygmo tunable evolver": "adapters._pygmo:TunableEvolver",
     # nevergrad
     "nevergrad hook": "adapters._nevergrad_hook:AskAndTell",
     "nevergrad DE": "adapters._nevergrad:Evolution",

@@ -149,7 +149,7 @@ def cmaes(call):
     return Outcome(optimizer, *(max if call.maximize else min)(finite, key=lambda pair: pair[1]))
 
 
-def pygmo(call, name):
+def pygmo(call, name, **options):
     pygmo = pytest.importorskip("pygmo")
 
     class Problem:
@@ -160,9 +160,9 @@ def pygmo(call, name):
         def get_bounds(self):
             return [-5] * call.dimension, [5] * call.dimension
 
-    algorithm = pygmo.algorithm(getattr(pygmo, name)(gen=call.generations - 1, seed=call.seed))
-    algorithm = call.watch(algorithm)
-    population = algorithm.evolve(pygmo.population(Problem(), call.size, seed=call.seed))
+    algorithm = getattr(pygmo, name)(gen=call.generations - 1, seed=call.seed, **options)
+    algorithm, size = call.watch(pygmo.algorithm(algorithm)), max(call.size, 7)  # sade's fewest.
+    population = algorithm.evolve(pygmo.population(Problem(), size, seed=call.seed))
     return Outcome(algorithm, population.champion_x, population.champion_f[0])
 
 
@@ -237,7 +237,7 @@ HOSTS = {
     "pygmo-sade": Host(pygmo, {"name": "sade"}, maximizes=False),
     "pygmo-de1220": Host(pygmo, {"name": "de1220"}, maximizes=False),
     "pygmo-pso": Host(pygmo, {"name": "pso"}, retune=PSO, maximizes=False),
-    "pygmo-cmaes": Host(pygmo, {"name": "cmaes"}, maximizes=False),
+    "pygmo-cmaes": Host(pygmo, {"name": "cmaes", "force_bounds": True}, maximizes=False),
     "optuna": Host(optuna, {}, restarts=False, refines=False),
     "mealpy-de": Host(mealpy, {"family": "DE", "name": "OriginalDE", "wf": 0.7}, retune=DE),
     "mealpy-pso": Host(mealpy, {"family": "PSO", "name": "OriginalPSO"}, retune=PSO),

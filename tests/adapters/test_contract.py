@@ -67,10 +67,7 @@ def test_non_finite_values_are_counted_and_never_the_best(host):
 
     outcome, values, found = run(host, "stop", 30, failing)
     assert_holds_best(outcome, values, found)
-    if "pygmo" in found.host:  # It shows the survivors, and not the trials.
-        assert found.non_finite > 0
-    else:
-        assert found.non_finite == np.isnan(values).sum() > 0
+    assert found.non_finite == np.isnan(values).sum() > 0
 
 
 @hosts()

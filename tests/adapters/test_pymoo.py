@@ -1,4 +1,3 @@
-
 import pytest
 
 from runwatch import Reason, Restart, report, watch
