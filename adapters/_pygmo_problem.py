@@ -1,7 +1,6 @@
 """pygmo's algorithms have no callback, so runwatch listens to the problem."""
 
 import math
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import pygmo
 
-from runwatch.hosts import Array, HostedRun, UnsupportedError
+from runwatch.hosts import Array, HostedRun, UnsupportedError, count_workers
 
 _PASSED_ON = "get_bounds", "get_nix", "get_nec", "get_nic", "get_name", "set_seed"
 
@@ -34,7 +33,7 @@ class Tap:
         self._fitness = (problem if own is None else own).fitness
         self._batch = problem.batch_fitness if problem.has_batch_fitness() else None
         if evaluator is not None:
-            run.ledger.workers = 1 if self._batch else os.cpu_count() or 1
+            run.ledger.workers = count_workers(1 if self._batch else -1)
             self._batch = partial(evaluator, problem)
         self._points: list[bytes] = []
         self._values: list[float] = []

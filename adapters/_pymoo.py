@@ -1,7 +1,6 @@
 """The algorithms of pymoo that runwatch can steer. Its own points go through their `ask`."""
 
 import math
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +30,7 @@ from runwatch.hosts import (
     Settings,
     Space,
     Start,
+    count_workers,
     saved,
     temporarily,
 )
@@ -46,8 +46,9 @@ class Steered(Watched):
     """The individuals of runwatch's latest points."""
 
     def space(self) -> Space | None:
-        found = coordinates_of(self.optimizer)
-        space, self._coordinates = found and found.space(found.rows(self.optimizer.pop)), found
+        if (found := coordinates_of(self.optimizer)) is None:
+            return None
+        space, self._coordinates = found.space(found.rows(self.optimizer.pop)), found
         return space
 
     def ask(self) -> Any:
@@ -161,7 +162,8 @@ class Steered(Watched):
 
     def _open(self, infills: Any) -> Any:
         algorithm, run = self.optimizer, self.monitor
-        algorithm.pop, run.ledger.workers = infills, _workers(algorithm.problem.elementwise_runner)
+        algorithm.pop, runner = infills, algorithm.problem.elementwise_runner
+        run.ledger.workers = count_workers(getattr(runner, "starmap", getattr(runner, "n_jobs", 1)))
         may_shrink = hasattr(self, "load") and callable(algorithm.initialization.sampling)
         if (size := run.open(self._origin[1], may_shrink)) == self._origin[1]:
             return infills
@@ -260,12 +262,6 @@ class Strategy(Steered):
 def _signed_constraints(member: Any) -> Array:
     slack = member.config["cv_eq"]["eps"]
     return np.concatenate([member.G, member.H - slack, -member.H - slack])
-
-
-def _workers(runner: Any) -> int:
-    pool = getattr(getattr(runner, "starmap", None), "__self__", None)
-    count = getattr(pool, "_processes", getattr(runner, "n_jobs", 1))
-    return count if count > 0 else os.cpu_count() or 1
 
 
 def _adapter(

@@ -4,7 +4,7 @@ import copy
 import math
 import pickle
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pymoo.algorithms.base.local import LocalSearch
@@ -34,10 +34,12 @@ _CMA_RULES_OFF = {
 class Watched(Hook):
     """`minimize` copies the algorithm and this hook with it, so each copy has its own run."""
 
-    methods: Any = ("setup", "run", "infill", "advance", "result")
+    methods: ClassVar[tuple[str, ...]] = ("setup", "run", "infill", "advance", "result")
     monitor: Any
     best: Any = None
     """The individual of the ledger's best point."""
+    _known: list[Any]
+    """Those of the latest infills that were evaluated before they were asked for."""
 
     def install(self) -> None:
         if type(self.optimizer)._infill is Algorithm._infill:
@@ -120,18 +122,23 @@ class Watched(Hook):
             self.optimizer.n_gen = self._origin[0] + int(worth)
 
     def __deepcopy__(self, memo: dict) -> "Watched":
+        self._refuse_if_wrapped()
         twin = memo[id(self)] = copy.copy(self)
         is_snapshot = self.optimizer.history is None  # `save_history` needs no copy of the run.
         copied = {"optimizer": self.optimizer} if is_snapshot else vars(self)
         vars(twin).update(copy.deepcopy(copied, memo))
         return twin
 
+    def _refuse_if_wrapped(self) -> None:
+        """A wrapper shares the algorithm's attributes, so these hooks would bypass it."""
+        if "__super__" in vars(self.optimizer) and not isinstance(self.optimizer, Meta):
+            raise UnsupportedError("Watch the outer algorithm, and not the one that it wraps.")
+
     def _prepare(self, is_termination_given: bool) -> None:
         algorithm, rule = self.optimizer, self.optimizer.termination
         if (count := algorithm.problem.n_obj) != 1:
             raise UnsupportedError(f"runwatch follows one objective, and this problem has {count}.")
-        if "__super__" in vars(algorithm) and not isinstance(algorithm, Meta):
-            raise UnsupportedError("Watch the outer algorithm, and not the one that it wraps.")
+        self._refuse_if_wrapped()
         if self.watcher.options.maximize and rules_of(rule, MinimumFunctionValueTermination):
             raise UnsupportedError('"fmin" cannot follow a maximum. Pass Limit(target=...).')
         gives_way = self.watcher.plan.owns_convergence
@@ -148,7 +155,7 @@ class Watched(Hook):
     def _current(self) -> HostedRun:
         if self.monitor is None:
             algorithm, self.monitor = self.optimizer, self.watcher.start(driver=self)
-            self._known: list[Any] = []
+            self._known = []
             self._spent_before = algorithm.evaluator.n_eval
             self._origin = max((algorithm.n_gen or 0) - 1, 0), 0
             """A generation, and the evaluations at its end, from which the budget is reckoned."""
@@ -204,7 +211,7 @@ class Watched(Hook):
             for_host = run.sign * values
             for row, member in enumerate(members):
                 ledger.offer(values.item(row), member.X, _rank(member)[0])
-        for row in np.flatnonzero((for_host != values) & run.is_active | (run.sign < 0)):
+        for row in np.flatnonzero((for_host != values) & run.is_active | (run.sign < 0)).tolist():
             members[row].F = for_host[row : row + 1].copy()
             members[row].data |= {"is_negated": True} if run.sign < 0 else {}
         if record != (record := (ledger.violation, ledger.lowest)):

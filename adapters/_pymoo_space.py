@@ -94,7 +94,7 @@ def coordinates_of(algorithm: Any) -> Coordinates | None:
     """None where only the algorithm's own operators can make valid points."""
     problem, first = algorithm.problem, algorithm.pop.get("X")
     mating = getattr(algorithm, "mating", None)
-    mutation = getattr(mating, "mutation", None if mating else PM())
+    mutation: Any = getattr(mating, "mutation", None if mating else PM())
     mutations = mutation.values() if isinstance(mutation, dict) else [mutation]
     if any(getattr(type(each), "_do", None) not in _FREE_MUTATIONS for each in mutations):
         return None

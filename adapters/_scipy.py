@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import os
 import sys
 from contextlib import suppress
 from typing import Any
@@ -21,6 +20,7 @@ from runwatch.hosts import (
     UnsupportedError,
     WatchedFunction,
     Watcher,
+    count_workers,
     saved,
 )
 
@@ -53,12 +53,7 @@ class Call(SolverDriver):
         self._converged_once = False
         super().__init__(DifferentialEvolutionSolver(**given), watcher.start(driver=self))
         self.run.expect((self.solver.maxiter + 1) * len(self.solver.population))
-        workers = given.get("workers", 1)
-        if isinstance(workers, int):
-            self.run.ledger.workers = (os.cpu_count() or 1) if workers == -1 else workers
-        else:  # The map of a pool or an executor.
-            pool = getattr(workers, "__self__", None)
-            self.run.ledger.workers = getattr(pool, "_processes", getattr(pool, "_max_workers", 1))
+        self.run.ledger.workers = count_workers(given.get("workers"))
 
     def solve(self) -> OptimizeResult:
         solver, run = self.solver, self.run

@@ -7,7 +7,7 @@ from runwatch.core.signal import Action, Reason
 from runwatch.core.space import Space
 from runwatch.encodings.trace import POOL_SIZE
 from runwatch.hosts.adapter import Adapter
-from runwatch.hosts.hooks import Hook, Negated, WatchedFunction, require, temporarily
+from runwatch.hosts.hooks import Hook, Negated, WatchedFunction, count_workers, require, temporarily
 from runwatch.hosts.hosted import HostedRun, OutOfEvaluations
 from runwatch.hosts.watcher import Watcher
 from runwatch.steering.driver import Driver, Population, Start
@@ -30,6 +30,7 @@ __all__ = [
     "UnsupportedError",
     "WatchedFunction",
     "Watcher",
+    "count_workers",
     "require",
     "saved",
     "temporarily",

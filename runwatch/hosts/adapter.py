@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -44,11 +45,17 @@ class Adapter:
     def check_version(self) -> None:
         if self.oldest is not None:
             host, oldest = self.oldest
-            if _numbers(installed := version(host)) < _numbers(oldest):
+            if _numbers(installed := _installed(host)) < _numbers(oldest):
                 raise UnsupportedError(
                     f"runwatch needs {host} {oldest} or later, and {installed} is installed. "
                     f'Run: pip install --upgrade "{host}>={oldest}"'
                 )
+
+
+@cache
+def _installed(host: str) -> str:
+    """Reading a distribution's metadata takes longer than a short run."""
+    return version(host)
 
 
 def _numbers(release: str) -> list[int]:

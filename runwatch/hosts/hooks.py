@@ -1,5 +1,6 @@
 """Ways to put runwatch between the user and an optimizer."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import update_wrapper
@@ -75,6 +76,14 @@ def require(owner: Any, *names: str) -> None:
             f"{type(owner).__name__} has no {', '.join(missing)} in this version of its library, "
             "and runwatch needs that. Upgrade runwatch, or use runwatch.objective."
         )
+
+
+def count_workers(workers: int | Callable | None) -> int:
+    """From a number, which is negative for all cores, or the map of a pool or an executor."""
+    if isinstance(workers, int):
+        return workers if workers > 0 else os.cpu_count() or 1
+    pool = getattr(workers, "__self__", None)
+    return getattr(pool, "_processes", getattr(pool, "_max_workers", 1))
 
 
 @contextmanager
