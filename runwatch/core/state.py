@@ -138,6 +138,12 @@ class RunState:
             return None
         return float(tolerance_for(lowest, first_spread, atol, rtol))
 
+    def awaits_schedule(self, tolerance: float) -> bool:
+        """Whether a pause proves nothing, since the host keeps its small steps for later."""
+        if not self.has_schedule or self.settings.get("control") == "adaptive":
+            return False
+        return max(self.search.spread, self.search.recent_gain) > tolerance
+
     def agreeing_searches(self, tolerance: float) -> int:
         """How many independent searches came within `tolerance` of the best value."""
         ranked = heapq.merge(self._finished, [self.search], key=_rank)

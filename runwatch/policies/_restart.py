@@ -64,6 +64,8 @@ class Restart:
             if len(search.trace) < _FLAT_CHECKPOINTS or not _has_room(run):
                 return None
             return Signal(Action.RESTART, "every value of this search has been the same")
+        if run.awaits_schedule(tolerance):
+            return None
         if (risk := self.risk or run.terms.risk) and _have_agreed(run, tolerance, risk):
             return None
         near = {self.near, run.can_restart_near} - {None} == {True}  # One says yes, and neither no.

@@ -48,6 +48,8 @@ class Stop:
         search, tolerance = run.search, run.tolerance(self.atol, self.rtol)
         if tolerance is None or not search.has_settled(needed := tolerance + run.deficit):
             return None
+        if run.awaits_schedule(tolerance):
+            return None
         threshold = self._threshold(run)
         if threshold == math.inf or fresh_search_may_gain(run, tolerance, self._risk(run)):
             return None
