@@ -13,34 +13,30 @@ from mealpy.utils.target import Target
 from runwatch.adapters._mealpy_agents import CountedModel
 from runwatch.hosts import (
     Adapter,
-    Array,
     OutOfEvaluations,
     Population,
     Settings,
-    Space,
     Start,
     saved,
     temporarily,
 )
 
+_STEPS = ("solve", "before_initialization", "before_main_loop", "check_termination")
 _TERMINATION = "mealpy's termination"
-_CHOICES = mealpy.StringVar | mealpy.SequenceVar | mealpy.BinaryVar | mealpy.BoolVar
-_OPAQUE = mealpy.PermutationVar | mealpy.TransferBinaryVar | mealpy.TransferBoolVar
 
 
 @saved
 class AnyModel(CountedModel):
-    methods = ("solve", "check_termination", "before_initialization", "before_main_loop")
-    methods += CountedModel.methods
+    methods = (*_STEPS, *CountedModel.methods)
+    _start: Start | None
     names: ClassVar[dict[str, str]] = {}
     """The attribute behind each setting."""
 
     def solve(self, problem: Any = None, *args: Any, **kwargs: Any) -> Any:
         model = self.optimizer
         described = problem if isinstance(problem, dict) else getattr(problem, "__dict__", {})
-        self.monitor = self.run = run = self.watcher.start(
-            None, described.get("minmax") == "max", self
-        )
+        run = self.watcher.start(maximize=described.get("minmax") == "max", driver=self)
+        self.monitor = self.run = run
         run.run.has_schedule = _has_schedule(type(model))
         self.best, self._start, self._users_size = None, None, model.pop_size
         with run, temporarily(model, **{own: getattr(model, own) for own in self.names.values()}):
@@ -55,6 +51,7 @@ class AnyModel(CountedModel):
         if run.is_active and self.best is not None:
             model.g_best = self.best
             model.history.list_global_best[-1:] = [self.best]
+            model.history.list_global_best_fit[-1:] = [self.best.target.fitness]
         return model.g_best
 
     def check_termination(
@@ -63,9 +60,7 @@ class AnyModel(CountedModel):
         model, run = self.optimizer, self.run
         is_finished = self.original("check_termination")(mode, termination, epoch)
         if mode == "start":
-            self._epochs = min(
-                model.epoch, getattr(model.termination, "max_epoch", None) or math.inf
-            )
+            self._epochs = min(model.epoch, _limit(model, "max_epoch"))
             run.ledger.workers = model.n_workers if model.mode in model.PARALLEL_MODES else 1
             self._expect(self._epochs + 1, model.pop_size)
             return None
@@ -79,24 +74,6 @@ class AnyModel(CountedModel):
             self._steered_epoch()
         return is_finished or (run.done and run.is_active)
 
-    def read(self) -> Population:
-        agents = self.optimizer.pop
-        if all(getattr(agent, "local_target", None) for agent in agents):  # Personal bests.
-            return Population(
-                *zip(*((a.local_target.fitness, a.local_solution) for a in agents), strict=True)
-            )
-        return Population(*zip(*((a.target.fitness, a.solution) for a in agents), strict=True))
-
-    def space(self) -> Space | None:
-        problem = self.optimizer.problem
-        kinds = [each for each in problem.bounds for _ in range(each.n_vars)]
-        is_choice = np.array([isinstance(each, _CHOICES) for each in kinds])
-        is_whole = is_choice | [isinstance(each, mealpy.IntegerVar) for each in kinds]
-        is_known = is_whole | [isinstance(each, mealpy.FloatVar) for each in kinds]
-        if not is_known.all() or any(isinstance(each, _OPAQUE) for each in problem.bounds):
-            return None
-        return Space(problem.lb, problem.ub, whole=is_whole, categorical=is_choice)
-
     def settings(self) -> Settings:
         return {name: getattr(self.optimizer, own) for name, own in self.names.items()}
 
@@ -108,26 +85,20 @@ class AnyModel(CountedModel):
         self._start = start
         return self.optimizer.pop_size
 
-    def evaluate(self, points: Array) -> tuple[list[float], None]:
-        return [agent.target.fitness for agent in self.evaluated(points)], None
-
     def mirror(self, population: Population) -> str | None:
         pairs = zip(population.positions, population.values.tolist(), strict=True)
         return self._end_epoch([Agent(x, Target(value)) for x, value in pairs])
 
-    def _expect(self, epochs: int, cost: float) -> None:
+    def _expect(self, epochs: float, cost: float) -> None:
         """The budget is what the user's own population would spend in their epochs."""
         model, spent = self.optimizer, self.run.ledger.evaluations
         budget = round((spent + epochs * cost) * self._users_size / model.pop_size)
-        most = getattr(model.termination, "max_fe", None) or math.inf
-        self.run.expect(max(min(budget, most), spent))
+        self.run.expect(max(min(budget, _limit(model, "max_fe")), spent))
         self._clock = time.perf_counter()
 
     def before_initialization(self, starting_solutions: Any = None) -> None:
-        model = self.optimizer
-        model.pop_size = self.run.open(
-            model.pop_size, bool(self.names) and starting_solutions is None
-        )
+        may_shrink = bool(self.names) and starting_solutions is None
+        self.optimizer.pop_size = self.run.open(self.optimizer.pop_size, may_shrink)
         self.original("before_initialization")(starting_solutions)
 
     def before_main_loop(self) -> None:
@@ -203,6 +174,10 @@ class Evolution(AnyModel):
 @saved
 class Swarm(Evolution):
     names: ClassVar = {"w": "w", "c1": "c1", "c2": "c2"}
+
+
+def _limit(model: Any, name: str) -> float:
+    return getattr(model.termination, name, None) or math.inf
 
 
 def _has_schedule(kind: type) -> bool:

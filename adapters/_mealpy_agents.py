@@ -1,14 +1,17 @@
-"""Count a mealpy model's evaluations in any of its modes, and make its agents."""
+"""A mealpy model's agents: read them, make them, and count their evaluations in any mode."""
 
 import math
 from typing import Any, ClassVar
 
+import mealpy
 import numpy as np
 from mealpy.utils.agent import Agent
 from mealpy.utils.target import Target
 
-from runwatch.hosts import Array, Hook, HostedRun, UnsupportedError, temporarily
+from runwatch.hosts import Array, Hook, HostedRun, Population, Space, UnsupportedError, temporarily
 
+_CHOICES = mealpy.StringVar | mealpy.SequenceVar | mealpy.BinaryVar | mealpy.BoolVar
+_OPAQUE = mealpy.PermutationVar | mealpy.TransferBinaryVar | mealpy.TransferBoolVar
 _COUNTED = ("get_target", "generate_population", "update_target_for_population")
 
 
@@ -30,6 +33,27 @@ class CountedModel(Hook):
 
     def update_target_for_population(self, pop: list) -> list:
         return self._batch("update_target_for_population", pop, len(pop))
+
+    def read(self) -> Population:
+        agents = self.optimizer.pop
+        if all(getattr(agent, "local_target", None) for agent in agents):  # Personal bests.
+            members = [(agent.local_target.fitness, agent.local_solution) for agent in agents]
+        else:
+            members = [(agent.target.fitness, agent.solution) for agent in agents]
+        return Population(*zip(*members, strict=True))
+
+    def space(self) -> Space | None:
+        problem = self.optimizer.problem
+        kinds = [each for each in problem.bounds for _ in range(each.n_vars)]
+        is_choice = np.array([isinstance(each, _CHOICES) for each in kinds])
+        is_whole = is_choice | [isinstance(each, mealpy.IntegerVar) for each in kinds]
+        is_known = is_whole | [isinstance(each, mealpy.FloatVar) for each in kinds]
+        if not is_known.all() or any(isinstance(each, _OPAQUE) for each in problem.bounds):
+            return None
+        return Space(problem.lb, problem.ub, whole=is_whole, categorical=is_choice)
+
+    def evaluate(self, points: Array) -> tuple[list[float], None]:
+        return [agent.target.fitness for agent in self.evaluated(points)], None
 
     def evaluated(self, points: Array) -> list:
         model = self.optimizer

@@ -77,7 +77,9 @@ def _ranges(leaf: Any, at: int) -> Array:
     if at and (layer := leaf._layers[at]).arity:
         column = [0, layer.arity - 1] * 2 + [True, not layer.ordered]
         return np.tile(column, (len(leaf._value), 1)).T
-    bounds, is_uniform, inner = [-np.inf, np.inf], False, []
+    bounds: list[Any] = [-np.inf, np.inf]
+    inner: list[Any] = []
+    is_uniform = False
     for layer in layers.Operation.filter_from(leaf):
         if _clips(layer):
             for side, bound in enumerate(layer.bounds):

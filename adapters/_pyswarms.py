@@ -53,7 +53,7 @@ class _Flight:
         hooks = {"options": options, "_populate_history": self._after_iteration}
         hooks |= {"oh": self._on_schedule} if self._scheduled else {}
         is_drawn = optimizer.init_pos is None and not optimizer.pos_history
-        if (size := run.open(len(swarm.position), is_drawn, self._fewest)) < len(swarm.position):
+        if (size := run.open(len(swarm.position), is_drawn)) < len(swarm.position):
             self._pending = partial(self._place, swarm.position[:size], swarm.velocity[:size])
         with ExitStack() as stack, run, temporarily(optimizer, **hooks):
             self._pool = processes and stack.enter_context(multiprocessing.Pool(processes))
@@ -80,19 +80,16 @@ class _Flight:
         self.optimizer.swarm.options = self.optimizer.options
 
     def reseed(self, start: Start) -> int:
-        optimizer, size = self.optimizer, max(start.size, self._fewest)
-        shape, clamp = (size, optimizer.dimensions), optimizer.velocity_clamp
-        if start.points is not None:
-            points = np.resize(start.points, shape)
-        else:
+        optimizer, points = self.optimizer, start.points
+        shape, clamp = (start.size, optimizer.dimensions), optimizer.velocity_clamp
+        if points is None:
             points = create_swarm(*shape, discrete=True, binary=optimizer.binary).position
-        self._pending = partial(
-            self._place, points, start.radius * generate_velocity(*shape, clamp)
-        )
-        return size
+        velocity = start.radius * generate_velocity(*shape, clamp)
+        self._pending = partial(self._place, points, velocity)
+        return start.size
 
     @property
-    def _fewest(self) -> int:
+    def smallest_size(self) -> int:
         """The smallest swarm that has the neighbourhoods which the user asked for."""
         optimizer = self.optimizer
         if type(optimizer.top) is Ring:
@@ -177,11 +174,9 @@ class _ContinuousFlight(_Flight):
     def evaluate(self, points: Array) -> tuple[Array, None]:
         return self._counted(points), None
 
-    def load(self, population: Population) -> int:
-        rows = np.arange(max(len(population.values), self._fewest)) % len(population.values)
-        points = population.positions[rows]
-        self._place(points, np.zeros_like(points), population.values[rows])
-        return len(rows)
+    def load(self, population: Population) -> None:
+        self._pending = None
+        self._place(population.positions, np.zeros_like(population.positions), population.values)
 
     def mirror(self, population: Population) -> str | None:
         optimizer, ledger = self.optimizer, self.run.ledger

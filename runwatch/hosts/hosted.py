@@ -73,11 +73,10 @@ class HostedRun(LiveRun):
         """The host's own budget, as evaluations of the whole run. It replaces any earlier one."""
         self.ledger.expect(budget)
 
-    def open(self, size: int, may_shrink: bool = False, fewest: int = 1) -> int:
+    def open(self, size: int, may_shrink: bool = False) -> int:
         """Before any evaluation: the first generation's size. One over the budget is refused."""
         wanted = [choose(self.run, size) for choose in self.plan.declared("first_size")]
-        fewest = max(fewest, self.ledger.workers, self.executor.smallest_size)
-        smaller = max(min(wanted, default=size), fewest)
+        smaller = max(min(wanted, default=size), self.ledger.workers, self.executor.smallest_size)
         if may_shrink and smaller < size and self._learn_space():
             message = f"population {size} -> {smaller}: a small one finds a first optimum sooner"
             self.advise(Signal(Action.RETUNE, message, population=smaller))

@@ -48,11 +48,8 @@ class Driver(Protocol):
     def reseed(self, start: Start) -> int:
         """Begin a new search with the next generation, and return the size that it will have."""
 
-    def load(self, population: Population) -> int | None:
-        """Replace the members by these, which are evaluated and may be of another number.
-
-        A host that cannot run with that number returns the one that it took instead.
-        """
+    def load(self, population: Population) -> None:
+        """Replace the members by these, which are evaluated and may be of another number."""
 
     def evaluate(self, points: Array) -> tuple[Any, Any]:
         """Evaluate and count runwatch's own points, as the host would its own.

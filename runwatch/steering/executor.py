@@ -156,7 +156,7 @@ class Executor:
         elif hasattr(self.driver, "load") and self.engine.run.space:
             members = self._hosts_members()
             members.resize(size, self._space, self.rng)
-            return self.driver.load(self._for_host(members)) or size
+            self.driver.load(self._for_host(members))
         else:
             return self.engine.run.search.size
         return size

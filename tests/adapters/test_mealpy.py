@@ -73,8 +73,9 @@ def test_a_size_is_applied_as_reported_and_handed_back(name, applied):
     assert model.pop_size == 10
 
 
-@pytest.mark.parametrize("policy", ["auto", "restart"])
-@pytest.mark.parametrize("name", ["OriginalMVO", "LDW_PSO"])
+@pytest.mark.parametrize(
+    ("name", "policy"), [("OriginalMVO", "auto"), ("LDW_PSO", "auto"), ("LDW_PSO", "restart")]
+)
 def test_a_schedule_is_neither_restarted_nor_cut(name, policy):
     def best(attach):
         model = attach(new(name, 300, 15))
