@@ -34,12 +34,14 @@ _CMA_RULES_OFF = {
 class Watched(Hook):
     """`minimize` copies the algorithm and this hook with it, so each copy has its own run."""
 
-    methods: ClassVar[tuple[str, ...]] = ("setup", "run", "infill", "advance", "result")
+    methods: ClassVar[tuple[str, ...]] = ("setup", "run", "infill", "advance", "result", "has_next")
     monitor: Any
     best: Any = None
     """The individual of the ledger's best point."""
     _known: list[Any]
     """Those of the latest infills that were evaluated before they were asked for."""
+    _is_halted = False
+    """Whether it was runwatch that made the termination say so."""
 
     def install(self) -> None:
         if type(self.optimizer)._infill is Algorithm._infill:
@@ -93,9 +95,14 @@ class Watched(Hook):
         if run.ledger.room <= 0:
             run.budget_spent(stop=True)
         if run.done and algorithm.has_next():
-            algorithm.termination.perc = 1.0
+            algorithm.termination.perc, self._is_halted = 1.0, True
             algorithm.finalize()
         return algorithm.opt if algorithm.has_next() else self.result()
+
+    def has_next(self) -> bool:
+        if self._is_halted and not self.done:  # A checkpoint goes on after a time limit.
+            self.optimizer.termination.perc, self._is_halted = 0.0, False
+        return self.original("has_next")()
 
     def result(self) -> Any:
         algorithm, run, opt = self.optimizer, self._current(), self.optimizer.opt

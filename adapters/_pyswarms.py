@@ -21,6 +21,7 @@ from runwatch.hosts import (
     Space,
     Start,
     Watcher,
+    saved,
     temporarily,
 )
 
@@ -194,7 +195,8 @@ class _ContinuousFlight(_Flight):
         return _FTOL if is_calm.all() else None
 
 
-class _Hook(Hook):
+@saved
+class Swarm(Hook):
     methods = ("optimize",)
 
     def optimize(
@@ -210,12 +212,16 @@ class _Hook(Hook):
         self.monitor = flight.run
         return flight.optimize(partial(objective_func, **kwargs), n_processes)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A run lasts one call, and the watcher has its report.
+        return vars(self) | {"monitor": None}
+
 
 def _adapter(name: str, kind: type, driver: type) -> Adapter:
     return Adapter(
         name,
         lambda optimizer: isinstance(optimizer, kind),
-        _Hook.attach,
+        Swarm.attach,
         retune=_TUNABLE,
         driver=driver,
         oldest=("pyswarms", "1.3.0"),

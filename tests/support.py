@@ -1,5 +1,7 @@
 """Objectives and loops that several test modules use."""
 
+import io
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,3 +97,18 @@ def monitored(populations, policy="stop", **options):
 
 def command(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def reloaded(thing, dumps=pickle.dumps):
+    """Through a pickle that may name nothing of runwatch but the function that rebuilds it."""
+    named = set()
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    twin = Unpickler(io.BytesIO(dumps(thing))).load()
+    ours = {name for name in named if name.startswith("runwatch")}
+    assert ours == {"runwatch.common.checkpoint.rebuild"}, ours
+    return twin

@@ -9,6 +9,7 @@ import pickle
 from enum import Enum
 from functools import partial
 from pkgutil import resolve_name
+from types import MethodType
 from typing import Any, TypeVar
 
 from runwatch.common.errors import RunwatchError
@@ -17,6 +18,7 @@ T = TypeVar("T", bound=type)
 
 FORMAT = 2
 KINDS = {
+    "method": "common.checkpoint:Method",
     "action": "core.signal:Action",
     "ending": "core.signal:Ending",
     "reason": "core.signal:Reason",
@@ -40,6 +42,8 @@ KINDS = {
     "restart": "policies:Restart",
     "retune": "policies:Retune",
     "stop": "policies:Stop",
+    "population": "steering.driver:Population",
+    "start": "steering.driver:Start",
     "executor": "steering.executor:Executor",
     "adaptive population": "steering.adaptive:AdaptivePopulation",
     "success history": "steering.success_history:SuccessHistory",
@@ -86,6 +90,7 @@ KINDS = {
     "nevergrad CMA": "adapters._nevergrad:Strategy",
     "nevergrad coordinates": "adapters._nevergrad_space:Coordinates",
     # pyswarms
+    "pyswarms hook": "adapters._pyswarms:Swarm",
     # mealpy
     "mealpy hook": "adapters._mealpy:AnyModel",
     "mealpy DE": "adapters._mealpy:Evolution",
@@ -131,4 +136,23 @@ def _reduce(name: str, instance: Any) -> tuple:
         return rebuild, (FORMAT, name, instance.value)
     if isinstance(instance, tuple):
         return rebuild, (FORMAT, name, *instance)
-    return rebuild, (FORMAT, name), instance.__getstate__()
+    state = instance.__getstate__()
+    if isinstance(state, dict):
+        state = {key: _without_its_class(value) for key, value in state.items()}
+    return rebuild, (FORMAT, name), state
+
+
+def _without_its_class(value: Any) -> Any:
+    is_ours = isinstance(value, MethodType) and type(value.__self__) in copyreg.dispatch_table
+    return Method(value.__self__, value.__name__) if is_ours else value
+
+
+@saved
+class Method:
+    """A bound method that names no class in a pickle, as a real one does in dill's."""
+
+    def __init__(self, owner: Any, name: str) -> None:
+        self.owner, self.name = owner, name
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self.owner, self.name)(*args, **kwargs)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from runwatch.common.checkpoint import saved
+from runwatch.common.checkpoint import Method, saved
 from runwatch.common.errors import UnsupportedError
 from runwatch.display.report import Report
 from runwatch.hosts.hosted import HostedRun
@@ -32,7 +32,7 @@ class Hook:
 
     def install(self) -> None:
         for name in self.methods:
-            setattr(self.optimizer, name, getattr(self, name))
+            setattr(self.optimizer, name, Method(self, name))
         self.optimizer.runwatch = self
 
     def original(self, name: str) -> Callable[..., Any]:

@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array, Settings
 from runwatch.core.signal import Action
 from runwatch.core.space import Space
 
 
+@saved
 class Population(NamedTuple):
     """Members with their values, in the sign in which the host holds them."""
 
@@ -16,6 +18,7 @@ class Population(NamedTuple):
     """Per member, one number or one for each constraint; feasible if 0 or less."""
 
 
+@saved
 class Start(NamedTuple):
     """Where the search after a restart begins."""
 
