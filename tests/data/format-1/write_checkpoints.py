@@ -5,9 +5,12 @@ import json
 import pickle
 import sys
 import tarfile
+import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
+import cloudpickle
 import cma
 import cmaes
 import mealpy
@@ -17,13 +20,18 @@ import optuna
 import pygmo
 from pymoo.algorithms.soo.nonconvex.de import DE
 from pymoo.algorithms.soo.nonconvex.pso import PSO
+from pymoo.optimize import minimize
 from pymoo.problems import get_problem
+from pyswarms.single import GlobalBestPSO
 from scipy.optimize import differential_evolution, rosen
 
-from runwatch import Limit, Monitor, Restart, Stop, report, watch
+from runwatch import Limit, Monitor, Restart, Stop, callback, report, watch
+from runwatch._options import Options
+from runwatch.adapters import Adapter, Watcher
 from runwatch.runs import read_runs, replay
 from runwatch.training.corpus.hosts import HOSTS, Job, Tap
 from runwatch.training.corpus.problem import bbob
+from tests.migration.climber import Climber, ClimberHook
 
 HERE = Path(sys.argv[1])
 RESTARTING = [Restart(atol=1e-2)]
@@ -110,6 +118,59 @@ def function():
     return solve, solve(rosen, [(-5, 5)] * 2, maxiter=120, rng=0)
 
 
+@patch("os.getcwd", lambda: ".")  # Its parts each keep the path of a log.
+def swarm():
+    optimizer = watch(GlobalBestPSO(10, 2, {"w": 0.7, "c1": 1.5, "c2": 1.5}))
+    optimizer.optimize(lambda points: rosen(points.T), 12, verbose=False)
+    return optimizer
+
+
+def fmin2():
+    solve, options = watch(cma.fmin2), {"seed": 1, "verbose": -9, "maxfevals": 60}
+    return solve, solve(rosen, [3, 3], 1, options)[1]
+
+
+def hook():
+    differential_evolution(rosen, [(-5, 5)] * 2, maxiter=5, callback=(own := callback()), rng=0)
+    return own
+
+
+def pymoo_result():
+    problem, algorithm = get_problem("rosenbrock", n_var=2), watch(DE(pop_size=10))
+    return minimize(problem, algorithm, ("n_gen", 4), seed=0, save_history=True)
+
+
+def pymoo_at_a_restart():
+    algorithm = watch(DE(pop_size=12, CR=0.9), RESTARTING, maximize=True)
+    algorithm.setup(get_problem("rastrigin", n_var=2), termination=("n_eval", 3000), seed=0)
+    algorithm.next()
+    while algorithm.is_initialized:
+        algorithm.next()
+    return algorithm
+
+
+def climber():
+    adapter = Adapter("climber", callable, ClimberHook.attach)
+    optimizer = ClimberHook.attach(Climber(), Watcher(adapter, Options(Stop(atol=1e-4))))
+    return step_until(optimizer, partial(optimizer.climb, rosen), 0)
+
+
+def pymoo_out_of_time():
+    algorithm = watch(DE(pop_size=12), Limit(seconds=0.5))
+    algorithm.setup(get_problem("rosenbrock", n_var=2), termination=("n_gen", 300), seed=0)
+    algorithm.next()
+    time.sleep(0.5)
+    algorithm.next()
+    return algorithm
+
+
+def out_of_time():
+    monitor = Monitor(Limit(seconds=0.5), maximize=True)
+    time.sleep(0.5)
+    monitor.update([1, 2, 3, np.nan], np.eye(4, 2))
+    return monitor
+
+
 def archive(name, files):
     with tarfile.open(HERE / name, "w:xz") as tar:
         for member, content in files.items():
@@ -125,6 +186,8 @@ def write_checkpoints():
         "nevergrad": nevergrad(ng.optimizers.TwoPointsDE, Stop(atol=1e-4)),
         "nevergrad-cma": nevergrad(ng.optimizers.CMA, "stop"),
         "nevergrad-restarted": nevergrad(ng.optimizers.TwoPointsDE, RESTARTING, 1),
+        "nevergrad-cma-restarted": nevergrad(ng.optimizers.CMA, RESTARTING, 1),
+        "nevergrad-fresh": nevergrad(ng.optimizers.DE, Restart(atol=1e-2, near=False), 1),
         "pycma": pycma("stop"),
         "pycma-restarted": pycma("auto", 1),
         "pymoo": pymoo(PSO(), Stop(atol=1e-4)),
@@ -134,14 +197,30 @@ def write_checkpoints():
         "optuna": study(),
         "pygmo": evolved(),
         "mealpy": solved(),
+        "pyswarms-cloudpickle": swarm(),
+        "pymoo-cloudpickle": pymoo(DE(pop_size=12), Stop(atol=1e-4)),
+        "callback": hook(),
+        "pymoo-restarting": pymoo_at_a_restart(),
+        "pymoo-result": pymoo_result(),
+        "third-party": climber(),
+        "pymoo-out-of-time": pymoo_out_of_time(),
+        "monitor-out-of-time": out_of_time(),
     }
+    watched["fmin2"], watched["fmin2-result"] = fmin2()
     watched["scipy"], watched["scipy-result"] = function()
     assert "do" in vars(watched["pymoo-adaptive"].mating)
     # A path of this machine has no place in the data.
     watched["monitor-recording"]._listeners[0]._journal.path = Path("recording.db")
-    for strategy in watched["pycma"], watched["pycma-restarted"], watched["nevergrad-cma"].optim.es:
+    strategies = [watched[name] for name in ("pycma", "pycma-restarted", "fmin2-result")]
+    restarted = watched["nevergrad-cma-restarted"]
+    engines = watched["nevergrad-cma"], restarted, restarted.runwatch._searcher
+    for strategy in *strategies, *(engine.optim.es for engine in engines):
         strategy.logger.name_prefix = "outcmaes/"
-    files = {f"{name}.pickle": pickle.dumps(each) for name, each in watched.items()}
+    # cloudpickle and dill store a hook's methods otherwise, and only they can store a swarm.
+    files = {
+        f"{name}.pickle": (cloudpickle if "cloudpickle" in name else pickle).dumps(each)
+        for name, each in watched.items()
+    }
     reports = {name: report(each).to_dict() for name, each in watched.items()}
     files |= {"reports.json": json.dumps(reports).encode()}
     archive("checkpoints.tar.xz", files | {"recording.db": Path("recording.db").read_bytes()})
