@@ -59,8 +59,7 @@ class Stop:
         chance = search.forecast(horizon).probability_above(needed)
         return Signal(
             Action.STOP,
-            f"{horizon:,.0f} more evaluations have a {chance:.1%} chance "
-            f"of gaining more than {tolerance:.3g}",
+            _in_words(horizon, chance, tolerance, self._risk(run)),
             Reason.CONVERGED if _has_gathered(run, tolerance) else Reason.STUCK,
             tolerance,
             chance,
@@ -85,6 +84,19 @@ class Stop:
 
     def _threshold(self, run: RunState) -> float:
         return run.model.threshold(self._risk(run), run.search.view, run.budget is not None)
+
+
+def _in_words(horizon: float, chance: float, tolerance: float, risk: float) -> str:
+    evidence = (
+        f"{horizon:,.0f} more evaluations have a {chance:.1%} chance "
+        f"of gaining more than {tolerance:.3g}"
+    )
+    if chance <= risk:
+        return evidence
+    return (
+        f"{evidence} (the {100 * risk:g}% risk is an average over all runs, "
+        "and others stop at a lower chance or never)"
+    )
 
 
 def _has_gathered(run: RunState, tolerance: float) -> bool:
