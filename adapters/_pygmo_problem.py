@@ -1,8 +1,8 @@
 """pygmo's algorithms have no callback, so runwatch listens to the problem."""
 
-import math
 from collections.abc import Callable
 from functools import partial
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -41,14 +41,12 @@ class Tap:
     def fitness(self, x: Array) -> Any:
         if self.is_leaving:
             raise Leave
-        point = x.tobytes()
-        fitness = self._fitness(x)
-        values, value = self._values, float(fitness[0])
+        point, fitness, values = x.tobytes(), self._fitness(x), self._values
+        values.append(value := fitness[0])
         self._points.append(point)
-        values.append(value)
         if len(values) == self.size:
             self._take(*self.count())
-        return fitness if math.isfinite(value) or not self._run.is_active else [math.inf]
+        return fitness if isfinite(value) or not self._run.is_active else [inf]
 
     def batch_fitness(self, flat: Array) -> Array:
         if self.is_leaving:
@@ -63,7 +61,7 @@ class Tap:
             return self._run.count_all(self._batch(points.ravel()), points)
         try:
             for point in points:
-                self._values.append(float(self._fitness(point.copy())[0]))
+                self._values.append(self._fitness(point.copy())[0])
                 self._points.append(point.tobytes())
         finally:
             values, _ = self.count()

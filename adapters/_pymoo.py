@@ -248,7 +248,7 @@ class Strategy(Steered):
         return super()._open(infills)
 
     def _planned_cost(self) -> int:
-        return int(self._cma_options()["popsize"]) if self.optimizer.parallelize else 1
+        return int(self._cma_options()["popsize"])
 
     def _budget(self) -> float:
         return min(super()._budget(), self._own_budget)
@@ -273,7 +273,7 @@ def _adapter(
         return isinstance(algorithm, kinds) and is_possible and condition(algorithm)
 
     declared: dict[str, Any] = {"retune": retune, "constraints": True, "driver": driver}
-    return Adapter(name, accepts, driver.attach, **declared, oldest=("pymoo", "0.6.2"))
+    return Adapter(name, accepts, driver.attach, **declared, oldest=("pymoo", "0.6.1.6"))
 
 
 def _is_fixed(de: Any) -> bool:

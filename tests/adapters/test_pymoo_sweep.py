@@ -257,6 +257,16 @@ def test_an_evaluated_first_population_costs_nothing_and_keeps_its_sign():
         first = result.pop
 
 
+def test_an_algorithm_can_be_watched_in_the_middle_of_its_run():
+    algorithm, problem = DE(), Box(rastrigin)
+    algorithm.setup(problem, termination=("n_gen", 12), seed=1)
+    for _ in range(3):
+        algorithm.next()
+    result = watch(algorithm, [At("restart", 10), CAUTIOUS]).run()
+    assert report(result).evaluations == report(result).budget == len(problem.points) - 30 == 90
+    assert result.F[0] == min(problem.objective.values)
+
+
 def test_a_runner_evaluates_runwatchs_points_too():
     with ThreadPool(7) as pool:
         problem = Box(rastrigin, elementwise_runner=StarmapParallelization(pool.starmap))
