@@ -89,13 +89,11 @@ class CountedModel(Hook):
         problem, ledger = self.optimizer.problem, self.run.ledger
         if len(target.objectives) > 1 and problem.obj_weights is None:
             raise UnsupportedError("runwatch follows one objective: give the problem obj_weights.")
-        outside, before = 0.0, ledger.best_x
-        if ledger.violation or ledger.signed(target.fitness) < ledger.lowest:
+        fitness, outside, before = float(target.fitness), 0.0, ledger.best_x
+        if ledger.violation or ledger.signed(fitness) < ledger.lowest:
             # Some optimizers evaluate points beyond the bounds.
-            outside = float(
-                np.maximum(np.maximum(problem.lb - solution, solution - problem.ub), 0).sum()
-            )
-        value = self.run.count(target.fitness, solution, outside)
+            outside = float(np.abs(solution - np.clip(solution, problem.lb, problem.ub)).sum())
+        value = self.run.count(fitness, solution, outside)
         if ledger.best_x is not before:
             self.best = Agent(ledger.best_x.copy(), target)
-        return Target(value) if math.isinf(value) and value != target.fitness else target
+        return Target(value) if math.isinf(value) and value != fitness else target

@@ -17,6 +17,7 @@ from runwatch.hosts.options import Options
 from runwatch.steering.executor import Executor
 from runwatch.steering.job import Errand
 
+_ONLY_STOP = frozenset({Action.STOP})
 _OVERRULED_FOR = 10
 """With no budget, the host's rule gives way until the run is this many times as long in vain."""
 _WAIT_FOR_ANSWERS = 10
@@ -109,8 +110,9 @@ class HostedRun(LiveRun):
 
     def count_all(self, values: Any, points: Any, violation: Any = None) -> Array:
         """`count` for a batch. Of `points`, only the best one is looked up."""
-        batch = Generation.checked(values, None, violation, None)._replace(positions=points)
-        for_host = batch.values if self.sign == 1 else -batch.values
+        values, _, violation, size = Generation.checked(values, None, violation, None)
+        batch = Generation(values, points, violation, size)  # `_replace` is several times slower.
+        for_host = values if self.sign == 1 else -values
         if self.ledger.enter_all(batch).failures and self.is_active:
             return np.where(np.isfinite(for_host), for_host, self.executor.host_sign * np.inf)
         return for_host
@@ -141,7 +143,7 @@ class HostedRun(LiveRun):
         """Runwatch's own points for the host's `ask` to hand out, each with a ticket."""
         if self._batches_lost >= _MOST_BATCHES_LOST and self.executor.population:
             self.executor.give_up()
-            self.keep_only(frozenset({Action.STOP}))
+            self.keep_only(_ONLY_STOP)
         if not (self._errand or self.done) and self.executor.population:
             self._queue(self._begin_job(CONTINUE))  # A checkpoint has left its job behind.
         return self._errand.hand_out(most) if self._errand and not self.done else []
@@ -194,8 +196,8 @@ class HostedRun(LiveRun):
 
     def _learn_space(self) -> bool:
         driver, run = self.executor.driver, self.run
-        if not self._knows_space and self.plan.actions - {Action.STOP}:
-            self._knows_space = True
+        is_first, self._knows_space = not self._knows_space, True
+        if is_first and self.plan.actions - _ONLY_STOP:
             if hasattr(driver, "space"):
                 self.shield(f"Reading the space of {self.host}", self._take_space)
             run.can_restart_near = run.space is not None
@@ -209,7 +211,8 @@ class HostedRun(LiveRun):
     def _read(self) -> Signal:
         executor, shown_at = self.executor, self._shown_at
         self._shown_at = self.ledger.evaluations - executor.spent
-        self._learn_space()
+        if not self._knows_space:
+            self._learn_space()
         values, positions, violation = executor.driver.read()
         cost = max(self._shown_at - shown_at, 0)
         generation = Generation.checked(values, positions, violation, cost)
