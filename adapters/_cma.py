@@ -84,7 +84,7 @@ class Call(Strategy):
         return math.inf if self.given and self.given.get("constraints") else 0.0
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"given": None}
+        return vars(self) | {"given": None}
 
     def _attach(self, es: Any) -> None:
         assert self.given is not None

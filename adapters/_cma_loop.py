@@ -172,7 +172,8 @@ class Strategy(StrategyDriver):
 
     def _budget(self) -> float:
         opts, (iterations, evaluations, size) = self.optimizer.opts, self._before
-        by_iterations = (np.ceil(opts["maxiter"]) - iterations) * size
+        most = opts["maxiter"]
+        by_iterations = (math.ceil(most) - iterations) * size if most < math.inf else most
         return max(min(by_iterations, opts["maxfevals"] - evaluations, self._limit), 0)
 
     def _has_room(self, run: HostedRun) -> bool:

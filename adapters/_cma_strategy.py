@@ -2,6 +2,8 @@
 
 import gc
 import math
+import sys
+from functools import lru_cache
 from typing import Any
 
 import cma
@@ -78,8 +80,10 @@ def penalty_behind(values: Any) -> Any:
 
     In a loop of the user's nothing leads from the strategy to the objective, so it is looked for.
     """
-    for found in gc.get_referrers(cma.ConstrainedFitnessAL):
-        if isinstance(found, cma.ConstrainedFitnessAL) and len(found.F) >= len(values):
+    if not _has_penalties(sys.getrefcount(cma.ConstrainedFitnessAL)):
+        return None
+    for found in _penalties():
+        if len(found.F) >= len(values):
             last = found.F_plus_sum_al_G[-1]
             if math.isnan(last):
                 last = found.find_feasible_aggregator(found.G[-1])
@@ -97,3 +101,15 @@ def unpenalised(penalty: Any, values: Any) -> tuple[Any, Any]:
     is_unknown = (penalised != values) & ~np.isnan(penalised)  # As after a point was drawn again.
     constraints = np.where(is_unknown[:, None], np.inf, penalty.G[-count:])
     return np.array(penalty.F[-count:], dtype=float).ravel(), constraints
+
+
+def _penalties() -> list:
+    kind = cma.ConstrainedFitnessAL
+    kinds = kind, *kind.__subclasses__()
+    return [found for found in gc.get_referrers(*kinds) if type(found) in kinds]
+
+
+@lru_cache(maxsize=1)
+def _has_penalties(references: int) -> bool:
+    """Looking takes milliseconds. Each instance refers to its class, so a new one shows there."""
+    return bool(cma.ConstrainedFitnessAL.__subclasses__() or _penalties())

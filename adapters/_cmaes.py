@@ -10,6 +10,8 @@ from runwatch.hosts import Adapter, Hook, HostedRun, Population, require, saved,
 _KINDS = cmaes.CMA, cmaes.SepCMA, cmaes.XNES, cmaes.DXNESIC
 _WORKABLE = {"_tolfun": 0.0, "_tolx": 1e-100, "_tolxup": 1e20}
 """What is left of `should_stop` with these keeps cmaes' arithmetic from failing, and holds."""
+_CHECK_EVERY = 7
+"""That check is slow, and fires long before the failure."""
 
 
 @saved
@@ -34,7 +36,8 @@ class Loop(Hook):
         run = self._current()
         if run.stopped:
             return True
-        if not self.original("should_stop")():
+        is_due = not run.plan.owns_convergence or self.optimizer.generation % _CHECK_EVERY == 0
+        if not (is_due and self.original("should_stop")()):
             return False
         with temporarily(self.optimizer, **_WORKABLE):
             is_workable = not self.original("should_stop")()
