@@ -67,7 +67,7 @@ class Call(Strategy):
             given["parallel_objective"] = Counted(parallel, self, is_batch=True)
             run.ledger.workers = getattr(parallel, "processes", None) or 1
         with run, ExitStack() as undo:
-            undo.callback(setattr, self, "given", None)
+            undo.callback(vars(self).update, given=None, _knows_objective=False)
             if isinstance(objective := given["objective_function"], cma.ConstrainedFitnessAL):
                 self.penalty = objective
                 undo.enter_context(temporarily(objective, fun=Counted(objective.fun, self)))
@@ -84,12 +84,12 @@ class Call(Strategy):
         return math.inf if self.given and self.given.get("constraints") else 0.0
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"given": None}
+        return super().__getstate__() | {"given": None}
 
     def _attach(self, es: Any) -> None:
         assert self.given is not None
         self.optimizer, self._searches = es, self._searches + 1
-        self._waiting, self._is_sidelined, self._met = [], False, {}
+        self._waiting, self._is_sidelined = [], False
         if isinstance(es.objective_function, cma.ConstrainedFitnessAL):
             self.penalty = es.objective_function
         self.install(None if self.given["x0"] is es else self.given.get("options") or {})
@@ -146,30 +146,26 @@ class Counted:
         """Whether the function is a wrapper round a `ConstrainedFitnessAL`."""
 
     def __call__(self, x: Any, *args: Any) -> Any:
-        call, run, points = self._call, self._call.run, x if self._is_batch else [x]
+        call, size = self._call, len(x) if self._is_batch else 1
         if call.given is None:
             return self._function(x, *args)
-        if len(points) > run.ledger.room:  # pycma cannot be left in mid-generation.
-            run.budget_spent(stop=True)
-            call.optimizer.countevals -= len(points)
-            return [math.inf] * len(points) if self._is_batch else math.inf
+        if size > call.run.ledger.room:  # pycma cannot be left in mid-generation.
+            call.run.budget_spent(stop=True)
+            call.optimizer.countevals -= size
+            return [math.inf] * size if self._is_batch else math.inf
         returned = self._function(x, *args)
-        pairs = zip(returned if self._is_batch else [returned], points, strict=True)
-        values = [self._count(value, point) for value, point in pairs]
-        if not run.is_active and run.sign > 0:
-            return returned
-        return values if self._is_batch else values[0]
+        return list(map(self._count, returned, x)) if self._is_batch else self._count(returned, x)
 
-    def _count(self, value: Any, x: Array) -> float:
-        call, value = self._call, math.nan if value is None else value
-        if not (call.run.ledger.evaluations or call.penalty or self._is_batch):
+    def _count(self, value: Any, x: Array) -> Any:
+        call, run = self._call, self._call.run
+        if not (run.ledger.evaluations or call.penalty or self._is_batch):
             call.see_through(penalty_behind([value]))
             self._hides_penalty = bool(call.penalty)
-        if self._hides_penalty:
-            call.run.count(call.penalty.F[-1], x, call.violation())
-            return value
-        for_host = call.run.count(value, x, call.violation())
-        return for_host if value == value else math.nan  # pycma has its own way with NaN.
+        own = call.penalty.F[-1] if self._hides_penalty else value
+        for_host = run.count(math.nan if own is None else own, x, call.violation())
+        is_untouched = self._hides_penalty or (run.sign > 0 and not run.is_active)
+        # pycma has its own way with None and NaN.
+        return value if is_untouched or value is None or value != value else for_host
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)

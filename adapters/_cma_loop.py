@@ -20,15 +20,6 @@ from runwatch.hosts import (
     saved,
 )
 
-_TOLERANCES = "tolfun", "tolfunhist", "tolfunrel", "tolx"
-_CONVERGENCE_RULES = (
-    *_TOLERANCES,
-    *("tolflatfitness", "tolstagnation", "tolconditioncov", "tolxstagnation"),
-    *("tolfacupx", "tolupsigma", "noeffectaxis", "noeffectcoord"),
-)
-_WORKABLE_STEPS = 1e-100, 1e100
-"""Beyond these pycma's arithmetic soon fails, so its own rules apply again."""
-
 
 @saved
 class Strategy(StrategyDriver):
@@ -38,21 +29,12 @@ class Strategy(StrategyDriver):
         super().__init__(optimizer, watcher)
         self.penalty: Any = None
         """The objective, if it is a `ConstrainedFitnessAL`."""
+        self._knows_objective = False
         self._waiting: list[tuple[int, Array]] = []
         self._asked: list[tuple[int, Array]] = []
         self._is_sidelined = False
         """Whether the strategy has nothing new to show, as the latest points were runwatch's."""
-        self._met: dict[str, float] = {}
         self._limit = self._expected = math.inf
-
-    def install(self, options: Any = None) -> None:
-        es, defaults = self.optimizer, cma.CMAOptions()
-        given = (es.inopts if options is None else options).items()
-        own = {defaults.corrected_key(name) for name, v in given if str(v) != defaults.get(name)}
-        own |= {rule for rule in _TOLERANCES if es.opts[rule] != defaults.eval(rule)}
-        self._defaults = {rule: es.opts.get(rule) for rule in _CONVERGENCE_RULES if rule not in own}
-        self._before = es.countiter, es.countevals, es.popsize
-        super().install()
 
     def optimize(self, *args: Any, **kwargs: Any) -> Any:
         """A call's limits are the budget if it begins the run. Later calls are pieces of it."""
@@ -81,11 +63,13 @@ class Strategy(StrategyDriver):
         return es
 
     def ask(self, number: int | None = None, *args: Any, **kwargs: Any) -> list:
-        run, ask = self._current(), self.original("ask")
+        run, ask = self.monitor or self._current(), self.original("ask")
         if run.done and not run.stopped:
             self._limit, self._met = math.inf, {}
             run.reopen()
             self._waiting = self._waiting or self._current().requests()
+        if number is None and self._asked:  # They were never told, as after Ctrl-C.
+            self._waiting, self._asked = self._asked + self._waiting, []
         if not self._waiting or args or kwargs:
             return ask(number, *args, **kwargs)
         most = number or max(self.optimizer.popsize, run.ledger.workers)
@@ -95,7 +79,7 @@ class Strategy(StrategyDriver):
         return points + ask(number - len(points)) if number and number > len(points) else points
 
     def ask_and_eval(self, func: Any, args: tuple = (), *more: Any, **options: Any) -> tuple:
-        if not self._waiting:
+        if not (self._waiting or self._asked):
             return self.original("ask_and_eval")(func, args, *more, **options)
         points = self.ask(options.get("number"))
         if options.get("parallel_mode"):
@@ -105,7 +89,7 @@ class Strategy(StrategyDriver):
     def tell2(
         self, solutions: Any, function_values: Any, constraints_values: Any = None, **kwargs: Any
     ) -> None:
-        es, run = self.optimizer, self._current()
+        es, run = self.optimizer, self.monitor or self._current()
         told, points = np.array(function_values, dtype=float).ravel(), np.array(solutions, float)
         values, constraints = self._count(run, told, points, constraints_values)
         self._is_sidelined = bool(self._asked)
@@ -123,29 +107,18 @@ class Strategy(StrategyDriver):
         if run.ledger.is_steered:
             es.logger.modulo = 0 if self._is_sidelined else es.opts["verb_log"]
 
-    def mirror(self, population: Population) -> None:
-        """The loop that asked for the points calls the user's callbacks, and `stop`."""
-        opts, run = self.optimizer.opts, self._current()
-        for rule, members in ("tolfun", population.values), ("tolx", population.positions):
-            if self._gives_way(run, rule) or not np.isfinite(members).all():
-                continue
-            if np.ptp(members, axis=0).max() < opts[rule]:
-                self._met[rule] = opts[rule]
-
-    def stop(self, check: bool = True, *args: Any, **kwargs: Any) -> Any:
+    def stop(self, check: bool = True, ignore_list: Any = (), *args: Any, **kwargs: Any) -> Any:
         es, run = self.optimizer, self._current()
-        if run.plan.owns_convergence and es.best.evals is None:
+        if run.is_active and es.best.evals is None:
             es.best.evals = 0  # pycma's stagnation test fails on a long run with no finite value.
-        is_away = self._is_sidelined or self._waiting
-        rules = {} if is_away else self.original("stop")(check, *args, **kwargs)
+        is_away = bool(self._is_sidelined or self._waiting)
+        rules = {} if is_away else self.original("stop")(check, ignore_list, *args, **kwargs)
         if not isinstance(rules, dict):
             return rules
-        if rules and _WORKABLE_STEPS[0] < es.sigma * es.D.max() < _WORKABLE_STEPS[1]:
-            ignored = [rule for rule in rules if self._gives_way(run, rule)]
-            if ignored and (run.done or run.overrules()):
-                rules = {rule: value for rule, value in rules.items() if rule not in ignored}
+        rules = self.in_force(run, rules) if rules else rules
         if run.ledger.is_steered:
-            rules = self._rules_of_the_whole_run(run, rules, asks_callback=check and bool(is_away))
+            rules = self.over_whole_run(run, rules, asks_callback=check and is_away)
+            rules = {rule: value for rule, value in rules.items() if rule not in ignore_list}
         if not (rules or run.done):
             self._has_room(run)
         if run.stopped:
@@ -156,6 +129,17 @@ class Strategy(StrategyDriver):
 
     def disp(self, *args: Any, **kwargs: Any) -> Any:
         return self.optimizer if self._is_sidelined else self.original("disp")(*args, **kwargs)
+
+    def see_through(self, penalty: Any) -> None:
+        if penalty and self.watcher.options.maximize:
+            raise UnsupportedError(
+                "A ConstrainedFitnessAL only minimises here: negate the function inside it."
+            )
+        self.penalty, self._knows_objective = penalty, True
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The objective need not pickle, and the job that carries on has its own.
+        return vars(self) | {"penalty": None, "_knows_objective": False}
 
     def _current(self) -> HostedRun:
         """The run, with the budget that pycma's options give it now."""
@@ -181,16 +165,9 @@ class Strategy(StrategyDriver):
             run.budget_spent(stop=True)
         return has_room
 
-    def see_through(self, penalty: Any) -> None:
-        if penalty and self.watcher.options.maximize:
-            raise UnsupportedError(
-                "A ConstrainedFitnessAL only minimises here: negate the function inside it."
-            )
-        self.penalty = penalty
-
     def _count(self, run: HostedRun, told: Array, points: Array, constraints: Any) -> tuple:
         """The objective's values as pycma would minimise them, and those of the constraints."""
-        if not (run.ledger.evaluations or self.penalty):
+        if not self._knows_objective:
             self.see_through(penalty_behind(told))
         if self.penalty:
             told, constraints = unpenalised(self.penalty, told)
@@ -213,29 +190,6 @@ class Strategy(StrategyDriver):
         elif hasattr(es, "best_feasible"):
             for point, value, own in zip(points, values, constraints, strict=True):
                 es.best_feasible.update(value, own, np.zeros(len(own)), point)
-
-    def _gives_way(self, run: HostedRun, rule: str) -> bool:
-        """A rule whose option was set or changed is the user's own."""
-        is_default = (
-            rule in self._defaults and self.optimizer.opts.get(rule) == self._defaults[rule]
-        )
-        return is_default and run.plan.owns_convergence
-
-    def _rules_of_the_whole_run(self, run: HostedRun, rules: dict, asks_callback: bool) -> dict:
-        """pycma's counts and its clock know only of its own generations in the latest search."""
-        es, opts, ledger = self.optimizer, self.optimizer.opts, run.ledger
-        rules = {**rules, **self._met}
-        if es.popsize < self._before[2] and ledger.budget and not run.stopped:
-            rules.pop("maxiter", None)
-        if asks_callback and opts["termination_callback"]:
-            es.callbackstop = cma.utilities.utils.ListOfCallables(opts["termination_callback"])(es)
-        if any(es.callbackstop):
-            rules["callback"] = es.callbackstop
-        if ledger.lowest <= opts["ftarget"] and not ledger.violation:
-            rules["ftarget"] = opts["ftarget"]
-        if ledger.seconds > opts["timeout"]:
-            rules["timeout"] = opts["timeout"]
-        return rules
 
     def _ended(self, run: HostedRun, rules: dict) -> dict:
         self._conclude(run, f"pycma's {' and '.join(rules)}")

@@ -1,4 +1,4 @@
-"""Read, reseed and configure pycma's strategy, and see through its penalties."""
+"""Read, reseed and configure pycma's strategy, weigh its rules, and see through its penalties."""
 
 import gc
 import math
@@ -11,6 +11,14 @@ import numpy as np
 
 from runwatch.hosts import Hook, HostedRun, Population, Settings, Space, Start
 
+_TOLERANCES = "tolfun", "tolfunhist", "tolfunrel", "tolx"
+_CONVERGENCE_RULES = (
+    *_TOLERANCES,
+    *("tolflatfitness", "tolstagnation", "tolconditioncov", "tolxstagnation"),
+    *("tolfacupx", "tolupsigma", "noeffectaxis", "noeffectcoord"),
+)
+_WORKABLE_STEPS = 1e-100, 1e100
+"""Beyond these pycma's arithmetic soon fails, so its own rules apply again."""
 _LASTING = "best", "countevals", "inputargs", "inopts", "logger"
 """What belongs to the whole run, and not to one search."""
 _START_SIGMAS = 2
@@ -19,6 +27,17 @@ _START_SIGMAS = 2
 
 class StrategyDriver(Hook):
     _told = Population(())
+
+    def install(self, options: Any = None) -> None:
+        es, defaults = self.optimizer, cma.CMAOptions()
+        given = (es.inopts if options is None else options).items()
+        own = {defaults.corrected_key(name) for name, v in given if str(v) != defaults.get(name)}
+        own |= {rule for rule in _TOLERANCES if es.opts[rule] != defaults.eval(rule)}
+        self._defaults = {rule: es.opts.get(rule) for rule in _CONVERGENCE_RULES if rule not in own}
+        self._before = es.countiter, es.countevals, es.popsize
+        self._met: dict[str, float] = {}
+        """The rules that a population of runwatch's has met."""
+        super().install()
 
     def read(self) -> Population:
         return self._told
@@ -68,11 +87,46 @@ class StrategyDriver(Hook):
             es.augmented_lagrangian.logging = penalty.logging
         return es.popsize
 
+    def mirror(self, population: Population) -> None:
+        """The loop that asked for the points calls the user's callbacks, and `stop`."""
+        opts = self.optimizer.opts
+        for rule, members in ("tolfun", population.values), ("tolx", population.positions):
+            applies = not self._gives_way(rule) and np.isfinite(members).all()
+            if applies and np.ptp(members, axis=0).max() < opts[rule]:
+                self._met[rule] = opts[rule]
+
+    def in_force(self, run: HostedRun, rules: dict) -> dict:
+        """Of the rules that have fired, those that runwatch does not overrule."""
+        es, kept = self.optimizer, {k: v for k, v in rules.items() if not self._gives_way(k)}
+        is_workable = _WORKABLE_STEPS[0] < es.sigma * es.D.max() < _WORKABLE_STEPS[1]
+        return kept if is_workable and len(kept) < len(rules) and run.overrules() else rules
+
+    def over_whole_run(self, run: HostedRun, rules: dict, asks_callback: bool) -> dict:
+        """pycma's counts and its clock know only of its own generations in the latest search."""
+        es, opts, ledger = self.optimizer, self.optimizer.opts, run.ledger
+        rules = {**rules, **self._met}
+        if es.popsize < self._before[2] and ledger.budget and not run.stopped:
+            rules.pop("maxiter", None)
+        if asks_callback and opts["termination_callback"]:
+            es.callbackstop = cma.utilities.utils.ListOfCallables(opts["termination_callback"])(es)
+        if any(es.callbackstop):
+            rules["callback"] = es.callbackstop
+        if ledger.lowest <= opts["ftarget"] and not ledger.violation:
+            rules["ftarget"] = opts["ftarget"]
+        if ledger.seconds > opts["timeout"]:
+            rules["timeout"] = opts["timeout"]
+        return rules
+
     def favour_best(self, run: HostedRun) -> None:
         """pycma's favourite solution is its mean, which knows only of the latest search."""
         es, ledger = self.optimizer, run.ledger
         if ledger.is_steered and run.run.space and ledger.violation == 0:
             es.mean = es.gp.geno(ledger.best_x.copy(), from_bounds=es.boundary_handler.inverse)
+
+    def _gives_way(self, rule: str) -> bool:
+        """A rule whose option was set or changed is the user's own."""
+        is_default = self._defaults.get(rule, math.nan) == self.optimizer.opts.get(rule)
+        return is_default and self.watcher.plan.owns_convergence
 
 
 def penalty_behind(values: Any) -> Any:

@@ -173,6 +173,9 @@ class HostedRun(LiveRun):
         """
         self.run.restarts_itself = not outlives_a_stop
         if self._host_search not in (None, search):
+            if outlives_a_stop:  # The last search is over, whoever made its points.
+                self._errand = self._job = None
+                self.executor.give_up()
             self.restarted()
         self._host_search = search
 

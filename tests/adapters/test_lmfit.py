@@ -104,3 +104,12 @@ def test_a_stop_through_the_callback_is_a_success():
     hook = runwatch.callback(budget=6000)
     assert fit(None, Decay(), callback=hook, tol=0).success
     assert report(hook).reason is Reason.CONVERGED
+
+
+def test_workers_and_error_bars():
+    given = {"seed": 0, "workers": 2, "max_nfev": 900}
+    result = watch(lmfit.minimize, "fast")(Decay(), parameters(), METHOD, **given)
+    expected = lmfit.minimize(Decay(), parameters(), METHOD, seed=0)
+    assert result.chisqr == pytest.approx(expected.chisqr)
+    assert result.errorbars == expected.errorbars
+    assert "life" in lmfit.fit_report(pickle.loads(pickle.dumps(result)))

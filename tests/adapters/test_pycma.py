@@ -242,3 +242,35 @@ def test_batches_of_runwatch_go_to_the_parallel_objective():
         x, _ = fmin2(None, [3] * 3, 1, QUIET, parallel_objective=lambda X: [*pool.map(sphere, X)])
     assert sphere(x) < 1 + 1e-9
     assert report(fmin2).evaluations < 100
+
+
+def test_a_restart_by_fmin2_ends_the_search_that_runwatch_made_in_its_place():
+    fmin2, objective = watch(cma.fmin2, [ADAPTIVE, CAUTIOUS]), Logged()
+    fmin2(objective, [3] * 3, 1, QUIET | {"tolfun": 0.1}, restarts=1)
+    first, second = report(fmin2).searches
+    assert second.size == 2 * first.size
+    assert second.started_at + second.trace.evaluations == pytest.approx(
+        len(objective.values), abs=8
+    )
+
+
+def test_points_that_were_never_told_are_asked_again():
+    es = strategy(["refine", CAUTIOUS])
+    es.tell(*es.ask_and_eval(sphere))
+    assert np.array_equal(es.ask(), es.ask())
+
+
+def test_output_and_log_leave_out_the_batches_of_runwatch(capsys):
+    es = watch(
+        cma.CMAEvolutionStrategy([3] * 3, 1, {"seed": 1, "maxiter": 40}), [ADAPTIVE, CAUTIOUS]
+    )
+    es.optimize(rastrigin, n_jobs=2)
+    assert (report(es).evaluations, es.logger.load().f.shape[0]) == (280, 1)
+    assert len(capsys.readouterr().out.splitlines()) < 12
+
+
+def test_a_checkpoint_leaves_out_the_penalised_objective_and_finds_it_again():
+    penalised = cma.ConstrainedFitnessAL(squares, lambda x: corner(x))
+    es = pickle.loads(pickle.dumps(loop(strategy("stop", maxiter=5), penalised, penalised.update)))
+    es.opts.set({"maxiter": 50})
+    assert report(loop(es, penalised, penalised.update)).best_value == penalised.best_feas.f
