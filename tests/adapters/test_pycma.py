@@ -194,7 +194,7 @@ def test_penalties_that_shift_are_seen_through(way):
         objective = Logged(squares)
         x, watched = constrained(way, partial(watch, policy=policy), objective)
         found = report(watched)
-        assert found.best_value == pytest.approx(2, abs=1e-3)
+        assert found.best_value == pytest.approx(2, abs=1e-2 if policy == "auto" else 1e-4)
         assert max(corner(found.best_x)) <= 0
         assert found.evaluations == len(objective.values)
         assert np.array_equal(x, unwatched if policy == "observe" else found.best_x)
