@@ -121,6 +121,8 @@ class Executor:
             case Control("adaptive"):
                 self.engine.ledger.steer()
                 self.population = self.population or self._hosts_members()
+                if len(self.population.positions) < SMALLEST_SIZE:  # As in a tabu search.
+                    self.population.resize(SMALLEST_SIZE, self._space, self.rng)
             case Control("fixed"):
                 if self.population and hasattr(self.driver, "load"):
                     self.driver.load(self._for_host(self.population))

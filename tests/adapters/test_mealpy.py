@@ -49,6 +49,7 @@ def test_each_optimizer_keeps_the_contract(name):
     stopped, _ = solve(name, "stop")
     assert stopped == values[: len(stopped)]
     assert solve(name, "auto")[1].budget == pytest.approx(len(values), rel=0.5)
+    assert solve(name, ADAPTIVE)[1].signals[0].taken
     _, found = solve(name, At("restart", len(values) // 4, population=45))
     assert [signal.taken for signal in found.signals] == [True]
 
