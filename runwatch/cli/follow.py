@@ -26,7 +26,6 @@ EXIT_CODES = {Verdict.STOP: 0, Verdict.ENDED: 3, Verdict.BUDGET: 4}
 """Errors have 1, and mistakes in the options 2."""
 
 _STANDARD_INPUT = "-"
-_QUANTILES = {"low": 0.1, "median": 0.5, "high": 0.9}
 
 
 class FollowCommand(TyperCommand):
@@ -142,7 +141,5 @@ def _in_words(status: Status, shown: set[str]) -> Iterator[str]:
 def _as_json(status: Status) -> str:
     forecast, gain = status.forecast, None
     if forecast and forecast.known:
-        gain = {name: forecast.quantile(q) for name, q in _QUANTILES.items()}
-        gain["evaluations"] = forecast.evaluations
-        gain["above_tolerance"] = forecast.probability_above(status.tolerance or 0.0)
+        gain = forecast.to_dict(status.tolerance or 0.0)
     return json.dumps(plain(vars(status) | {"forecast": gain}))

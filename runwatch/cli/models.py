@@ -117,13 +117,16 @@ def train(
 def evaluate(
     model: Annotated[str, Argument(help='A model folder, or "shipped".')],
     runs: Annotated[list[Path], Argument(help="Run files, tables, or other tools' logs.")],
+    atol: common.Atol = None,
+    rtol: common.Rtol = None,
     as_json: common.AsJson = False,
     maximize: logs.Direction = None,
     *,
     columns: Columns,
 ) -> None:
     """Measure a model's forecasts against baselines, their calibration, and its stops."""
+    folder = None if model == "shipped" else model
     result = training.evaluate(
-        None if model == "shipped" else model, runs, maximize=maximize, columns=columns
+        folder, runs, atol=atol, rtol=rtol, maximize=maximize, columns=columns
     )
     print(json.dumps(result.to_dict(), indent=1) if as_json else result)

@@ -1,6 +1,7 @@
 """`runwatch replay`."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,9 @@ import typer
 from runwatch import Reason, Report, Stop, runs
 from runwatch.cli import common, logs
 from runwatch.common.errors import RunFileError
+from runwatch.core.state import Terms
 from runwatch.display.page import write_page
+from runwatch.display.tables import Table, tolerance_in_words
 from runwatch.display.text import printable
 from runwatch.model.graph import load_model
 from runwatch.runs import Columns
@@ -39,10 +42,12 @@ def replay(
         raise RunFileError(f"There are no runs in {', '.join(map(str, files))}.")
     named = [(run.name, runs.replay(run, stop, loaded, budget=budget)) for run in stored]
     totals = _totals([report for _, report in named]) | {
-        "censored": sum(report.reason is Reason.HOST for _, report in named)
+        "censored": sum(report.reason is Reason.HOST for _, report in named),
+        "tolerances": _by_tolerance([report for _, report in named]) if len(named) > 1 else [],
     }
+    others = _as_table(totals)
     if html:
-        write_page(html, "runwatch replay", named, _in_words(totals))
+        write_page(html, "runwatch replay", named, _in_words(totals), others)
     if as_json:
         reports = [{"name": name, **report.to_dict()} for name, report in named]
         print(
@@ -56,7 +61,7 @@ def replay(
     else:
         header = "run", "evaluations", "best value", "stop after", "saved", "lost", ""
         common.print_table(header, (_row(name, report) for name, report in named))
-        print(_in_words(totals))
+        print(_in_words(totals), *(others.lines() if others else ()), sep="\n")
         for note in dict.fromkeys(note for run in stored for note in run.notes):
             print(printable(note))
 
@@ -85,6 +90,42 @@ def _totals(reports: Sequence[Report]) -> dict[str, Any]:
             for name in ("premature", "evaluations", "saved")
         },
     }
+
+
+def _by_tolerance(reports: Sequence[Report]) -> list[dict[str, Any]]:
+    """Totals need the same tolerances in every run, so those of most runs are tried in the rest."""
+    tried = [tuple(Terms(each.atol, each.rtol) for each in report.tolerances) for report in reports]
+    usual = next(iter(Counter(filter(None, tried)).most_common(1)), ((), 0))[0]
+    by_run = (
+        report.tolerances if own == usual else report.what_if(usual)
+        for report, own in zip(reports, tried, strict=True)
+    )
+    return [
+        {
+            "atol": outcomes[0].atol,
+            "rtol": outcomes[0].rtol,
+            "stopped": sum(each.stopped_at is not None for each in outcomes),
+            "premature": sum(each.premature for each in outcomes),
+            "saved": sum(each.saved for each in outcomes),
+            "largest_loss": max(each.lost for each in outcomes),
+        }
+        for outcomes in zip(*by_run, strict=True)
+    ]
+
+
+def _as_table(totals: dict[str, Any]) -> Table | None:
+    rows = [
+        (
+            tolerance_in_words(each["atol"], each["rtol"]),
+            str(each["stopped"]),
+            str(each["premature"]),
+            f"{each['saved'] / totals['evaluations']:.0%}",
+            f"{each['largest_loss']:.2g}",
+        )
+        for each in totals["tolerances"]
+    ]
+    header = "other tolerance", "stopped", "premature", "saved", "largest loss"
+    return Table(header, rows) if rows else None
 
 
 def _in_words(totals: dict[str, Any]) -> str:

@@ -24,6 +24,7 @@ KINDS = {
     "reason": "core.signal:Reason",
     "signal": "core.signal:Signal",
     "generation": "core.generation:Generation",
+    "hindsight": "core.hindsight:Hindsight",
     "ledger": "core.ledger:Ledger",
     "plan": "core.plan:Plan",
     "refinement": "core.refinement:Refinement",

@@ -28,6 +28,7 @@ class Policy(Protocol):
     - `evaluations`, the most that it will allow, which then counts as the budget;
     - `seconds`, the time after which it ends a job, whose checkpoint then carries on;
     - `first_size(run, size)`, the population to begin with in place of the host's;
+    - `policy`, another that it only observes, which the report then tries with other tolerances;
     - `notes(run)`, sentences for the report.
     """
 
@@ -42,6 +43,8 @@ class Plan:
     actions: frozenset[Action]
     """Everything that the policies may ask for."""
     terms: Terms
+    possible: frozenset[Action] = frozenset()
+    """Everything that the host could follow."""
 
     @classmethod
     def of(cls, policies: Iterable[Policy], possible: frozenset[Action], given: Terms) -> "Plan":
@@ -50,7 +53,7 @@ class Plan:
         declared = [getattr(policy, "actions", UNDECLARED_ACTIONS) for policy in ordered]
         own: Terms | None = next(_declared(ordered, "terms"), None)
         terms = given if own is None else own.filled_from(given).filled_from(Terms(risk=USUAL_RISK))
-        return cls(ordered, possible & frozenset().union(*declared), terms)
+        return cls(ordered, possible & frozenset().union(*declared), terms, possible)
 
     def declared(self, name: str) -> Iterator[Any]:
         return _declared(self.policies, name)

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -58,6 +58,14 @@ class Search:
         twin = copy.copy(self)
         twin.trace, twin._populations = copy.copy(self.trace), copy.copy(self._populations)
         return twin
+
+    def rewound(self) -> Iterator["Search"]:
+        """The search at each of its checkpoints, for a stop rule to be asked again."""
+        then = copy.copy(self)
+        then._resting_until = {}
+        for checkpoint in range(len(self.trace)):
+            then.trace = self.trace.as_of(checkpoint)
+            yield then
 
     @property
     def size(self) -> int:

@@ -4,7 +4,6 @@ import math
 import sys
 import time
 import weakref
-from datetime import timedelta
 from typing import Any
 
 from rich.console import Console
@@ -13,15 +12,15 @@ from rich.text import Text
 
 from runwatch.common.checkpoint import saved
 from runwatch.core.generation import Generation
-from runwatch.core.signal import Ending, Reason
+from runwatch.core.prospects import Prospects
+from runwatch.core.signal import Action, Ending, Reason
 from runwatch.core.state import RunState
+from runwatch.display.pace import evaluations_to_stop
+from runwatch.display.tables import duration
 from runwatch.display.text import printable
-from runwatch.encodings.checkpoint import Column
-from runwatch.encodings.summary import Summary
 
 _REDRAW_SECONDS = 0.25
 _LOG_SECONDS = 10
-_TREND_CHECKPOINTS = 10
 _FEWEST_CHECKPOINTS = 3
 
 
@@ -81,31 +80,22 @@ def _progress(run: RunState) -> str:
 
 
 def _outlook(run: RunState, may_stop: bool) -> list[str]:
-    if len(run.search.trace) < _FEWEST_CHECKPOINTS:
+    search = run.search
+    if len(run.searches) == 1 and len(search.trace) < _FEWEST_CHECKPOINTS:
         return ["likely further gain: too early to say"]
 
-    def duration(evaluations: float) -> timedelta:
-        return timedelta(seconds=round(evaluations * run.seconds / max(run.evaluations, 1)))
+    def time_for(evaluations: float) -> str:
+        return duration(evaluations * run.seconds / max(run.evaluations, 1))
 
-    times = []
-    if may_stop:
-        ahead = _evaluations_to_stop(run)
+    times, gain = [], Prospects.of(run).forecast(search.horizon(run.remaining))
+    # A steered run ends once its attempts agree, which no search's pace foretells.
+    if may_stop and not (run.restarts_itself or run.actions & {Action.RESTART, Action.REFINE}):
+        ahead = evaluations_to_stop(search.trace.rows, search.trace.evaluations, run.tolerance())
         in_sight = ahead < (math.inf if run.remaining is None else run.remaining)
-        times.append(f"likely stop in {duration(ahead)}" if in_sight else "no stop in sight")
+        times.append(f"likely stop in {time_for(ahead)}" if in_sight else "no stop in sight")
     if run.remaining is not None:
-        times.append(f"budget ends in {duration(run.remaining)}")
-    return [f"likely further gain: {run.forecast()}", ", ".join(times)][: 1 + bool(times)]
-
-
-def _evaluations_to_stop(run: RunState) -> float:
-    """When the local scale reaches the tolerance, if it keeps shrinking at its recent rate."""
-    rows, tolerance = run.search.trace.rows, run.tolerance()
-    then = max(len(rows) - 1 - _TREND_CHECKPOINTS, 0)
-    before, now = Summary(rows).scale[[then, -1]]
-    if not (tolerance and before > now > 0):
-        return math.inf
-    spent = rows[-1, Column.EVALUATIONS] - rows[then, Column.EVALUATIONS]
-    return spent * max(math.log(now) - math.log(tolerance), 0) / math.log(before / now)
+        times.append(f"budget ends in {time_for(run.remaining)}")
+    return [f"likely further gain: {gain}", ", ".join(times)][: 1 + bool(times)]
 
 
 def _last_signal(run: RunState) -> list[str]:

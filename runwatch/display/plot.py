@@ -1,5 +1,7 @@
 """A picture of a run."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,21 +10,25 @@ from runwatch.common.errors import needs_extra
 from runwatch.common.types import Array
 from runwatch.core.report import ReportData
 from runwatch.core.search import Search
-from runwatch.core.signal import Action
+from runwatch.core.signal import Action, Signal
 from runwatch.encodings.checkpoint import Column
 
 with needs_extra("plot"):
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
-_LAYOUT: dict[str, Any] = {"figsize": (8, 6.5), "layout": "constrained"}
-_INK, _FORECAST, _MUTED = "#1f2933", "#2b7bba", "#7b8794"
-_SIGNAL_COLOURS = {
-    Action.STOP: "#c0392b",
-    Action.RESTART: "#2e8b57",
-    Action.RETUNE: "#d68910",
-    Action.REFINE: "#8e6bbf",
+_LAYOUT: dict[str, Any] = {"figsize": (8, 7), "layout": "constrained"}
+_INK, _FORECAST, _MUTED, _FAINT = "#1f2933", "#2b7bba", "#7b8794", "#aab3bd"
+_COLOURS = {
+    "stop": "#c0392b",
+    "restart": "#2e8b57",
+    "retune": "#d68910",
+    "resize": "#8d6e63",
+    "descent": "#8e6bbf",
+    "cma": "#d6589f",
 }
+_MOST_SEARCHES = 200
+"""Of more than this, the longest are drawn: the rest would be under a few pixels wide."""
 
 
 def plot_in_pyplot(report: ReportData) -> Figure:
@@ -32,53 +38,68 @@ def plot_in_pyplot(report: ReportData) -> Figure:
 
 
 def draw(report: ReportData, figure: Figure | None = None) -> Figure:
-    figure = figure or Figure(**_LAYOUT)
-    best, gain, spread = figure.subplots(3, sharex=True, height_ratios=[3, 4, 2])
+    figure, actions = figure or Figure(**_LAYOUT), _actions(report)
+    heights = [3, 4, 2, *([0.1 + 0.3 * len(actions)] if actions else [])]
+    best, gain, spread, *_ = panels = figure.subplots(
+        len(heights), sharex=True, height_ratios=heights
+    )
     searches = [search for search in report.searches if search.feasible and len(search.trace)]
-    for search in searches:
-        _draw_forecasts(gain, search)
+    searches = sorted(searches, key=lambda search: -search.trace.evaluations)[:_MOST_SEARCHES]
     _draw_best(best, report, searches)
-    _scale_gains(gain, report, searches)
+    _draw_gains(gain, report, searches)
     _draw_diversity(spread, searches)
-    for axes in (best, gain, spread):
+    if actions:
+        _draw_actions(panels[-1], actions)
+    for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)
-        for signal in report.signals:
-            name = (
-                f"{signal.action}{'' if signal.taken else ' (not taken)'}" if axes is best else None
-            )
-            style = "-" if signal.taken else "--"
-            colour = _SIGNAL_COLOURS[signal.action]
-            axes.axvline(signal.evaluations, color=colour, ls=style, lw=1, label=name)
-    handles = [handle for axes in (gain, best) for handle in axes.get_legend_handles_labels()[0]]
+        for stop in (signal for signal in report.signals if signal.action is Action.STOP):
+            style = "-" if stop.taken else "--"
+            axes.axvline(stop.evaluations, color=_COLOURS["stop"], ls=style, lw=1)
+    handles = [handle for axes in (best, gain) for handle in axes.get_legend_handles_labels()[0]]
     if entries := {handle.get_label(): handle for handle in handles}:
         figure.legend(
             entries.values(),
             entries,
             loc="outside upper center",
-            ncols=5,
+            ncols=4,
             frameon=False,
             fontsize="small",
         )
-    spread.set(xlabel="evaluations", xlim=(0, 1.02 * max(report.evaluations, 1)))
-    spread.xaxis.set_major_formatter(EngFormatter(sep=""))
+    panels[-1].set(xlabel="evaluations", xlim=(0, 1.02 * max(report.evaluations, 1)))
+    panels[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
     return figure
 
 
-def _evaluations(search: Search, rows: Array) -> Array:
-    return search.started_at + rows[:, Column.EVALUATIONS]
+def _is_one_search(report: ReportData) -> bool:
+    return not (report.restarts or report.refinements)
+
+
+def _overall_best(report: ReportData) -> Array:
+    """The evaluations and the minimised values, up to the end of the run."""
+    return np.array([*report.records, (report.evaluations, report.records[-1][1])]).T
+
+
+def _checkpoints_at(search: Search) -> Array:
+    """A checkpoint of 0.2.0 may lack them; its searches spent all the evaluations themselves."""
+    own = search.started_at + search.trace.rows[:, Column.EVALUATIONS]
+    return np.array(search.checkpoints_at) if len(search.checkpoints_at) == len(own) else own
 
 
 def _draw_best(axes: Any, report: ReportData, searches: list[Search]) -> None:
     axes.set_ylabel("best value")
-    sign, curves = -1 if report.maximize else 1, []
-    for search in searches:
-        rows = search.trace.rows_until_now()
-        curves.append(sign * rows[:, Column.BEST])
-        axes.plot(_evaluations(search, rows), curves[-1], color=_INK, drawstyle="steps-post")
-    if not curves:
+    if not report.records:
         return
-    values = np.concatenate(curves)
+    sign, (spent, lowest) = -1 if report.maximize else 1, _overall_best(report)
+    for search in () if _is_one_search(report) else searches:
+        own = sign * search.trace.rows[:, Column.BEST]
+        axes.plot(_checkpoints_at(search), own, color=_FAINT, lw=1, label="each search")
+    for method, ends in _refinement_ends(report).items():
+        at, values = np.array(ends).T
+        colour = _COLOURS.get(method, _MUTED)
+        axes.plot(at, sign * values, ".", color=colour, ms=5, zorder=3, label=f"end of a {method}")
+    axes.plot(spent, sign * lowest, color=_INK, drawstyle="steps-post", label="whole run")
+    values = np.concatenate([line.get_ydata() for line in axes.lines])
     sizes = np.abs(values[values != 0])
     # Values that span many decades, as after a penalty, would flatten a linear axis.
     if len(sizes) and sizes.max() / 30 > sizes.min():
@@ -89,9 +110,39 @@ def _draw_best(axes: Any, report: ReportData, searches: list[Search]) -> None:
             axes.yaxis.get_major_locator().set_params(numticks=6)
 
 
-def _draw_forecasts(axes: Any, search: Search) -> None:
-    rows = search.trace.rows
-    spent = _evaluations(search, rows)
+def _refinement_ends(report: ReportData) -> dict[str, list[tuple[int, float]]]:
+    """One that was paused ended no sooner than it last went on."""
+    went_on, begun = {}, {}
+    for signal in (s for s in report.signals if s.action is Action.REFINE):
+        if signal.centre is not None:
+            begun[signal.method] = signal.evaluations
+        went_on[begun.get(signal.method)] = signal.evaluations
+    ends = defaultdict(list)
+    for each in (each for each in report.refinements if each.value < np.inf):
+        at = max(each.began_at + each.cost, went_on.get(each.began_at, 0))
+        ends[each.method].append((min(at, report.evaluations), each.value))
+    return ends
+
+
+def _draw_gains(axes: Any, report: ReportData, searches: list[Search]) -> None:
+    axes.set_ylabel("gain still to come")
+    for search in searches:
+        _draw_forecasts(axes, search, _INK if _is_one_search(report) else _MUTED)
+    largest = max((s.trace.rows[0, Column.BEST] - s.trace.best for s in searches), default=0)
+    if report.records and not _is_one_search(report):
+        spent, lowest = _overall_best(report)
+        axes.plot(spent, lowest - lowest[-1], color=_INK, drawstyle="steps-post")
+        largest = max(largest, lowest[0] - lowest[-1])
+    floor = max(report.tolerance or 0, (largest or 1.0) * 1e-20) / 10
+    axes.set_yscale("symlog", linthresh=floor)
+    axes.yaxis.get_major_locator().set_params(numticks=7)
+    axes.set_ylim(-floor / 2, 10 * max(largest or 1.0, 10 * floor))
+    if report.tolerance:
+        axes.axhline(report.tolerance, color=_MUTED, ls=":", label="tolerance")
+
+
+def _draw_forecasts(axes: Any, search: Search, colour: str) -> None:
+    rows, spent = search.trace.rows, _checkpoints_at(search)
     to_the_end = search.trace.evaluations - rows[:, Column.EVALUATIONS]
     forecasts = search.forecasts_at(np.arange(len(rows)), to_the_end)
     if any(forecast.known for forecast in forecasts):
@@ -102,31 +153,47 @@ def _draw_forecasts(axes: Any, search: Search) -> None:
             spent, low, high, color=_FORECAST, alpha=0.25, lw=0, label="forecast, 80%"
         )
         axes.plot(spent, middle, color=_FORECAST, lw=1, label="forecast, median")
-    axes.plot(spent, rows[:, Column.BEST] - search.trace.best, color=_INK, label="what came true")
-
-
-def _scale_gains(axes: Any, report: ReportData, searches: list[Search]) -> None:
-    axes.set_ylabel("gain still to come")
-    largest = max((s.trace.rows[0, Column.BEST] - s.trace.best for s in searches), default=0) or 1.0
-    floor = max(report.tolerance or 0, largest * 1e-20) / 10
-    axes.set_yscale("symlog", linthresh=floor)
-    axes.yaxis.get_major_locator().set_params(numticks=7)
-    axes.set_ylim(-floor / 2, 10 * max(largest, 10 * floor))
-    if report.tolerance:
-        axes.axhline(report.tolerance, color=_MUTED, ls=":", label="tolerance")
+    came_true = rows[:, Column.BEST] - search.trace.best
+    axes.plot(spent, came_true, color=colour, lw=1.5 if colour == _INK else 1)
 
 
 def _draw_diversity(axes: Any, searches: list[Search]) -> None:
     has_positions = any(search.view == "population" for search in searches)
     axes.set_ylabel("spread of\npositions" if has_positions else "spread of\nvalues")
     for search in searches:
-        rows = search.trace.rows_until_now()
+        rows = search.trace.rows
         of_values = rows[:, Column.MEDIAN] - rows[:, Column.LOWEST]
         spread = rows[:, Column.WIDTH] if has_positions else of_values
         if (spread > 0).any():
-            axes.semilogy(
-                _evaluations(search, rows), np.where(spread > 0, spread, np.nan), color=_MUTED
-            )
+            shown = np.where(spread > 0, spread, np.nan)
+            axes.semilogy(_checkpoints_at(search), shown, color=_MUTED)
     if not axes.lines:
         axes.set_yticks([])
         axes.text(0.5, 0.5, "no population", color=_MUTED, ha="center", transform=axes.transAxes)
+
+
+def _actions(report: ReportData) -> dict[tuple[str, bool], list[int]]:
+    """The evaluations at each signal, by its kind and whether it was taken."""
+    found = defaultdict(list)
+    for signal in report.signals:
+        for kind in _kinds(signal):
+            found[kind, signal.taken].append(signal.evaluations)
+    return found
+
+
+def _kinds(signal: Signal) -> Iterator[str]:
+    if signal.action is Action.REFINE:
+        yield signal.method or "descent"
+    elif signal.action is Action.RETUNE and signal.population is not None:
+        yield from ("retune", "resize") if signal.settings else ("resize",)
+    else:
+        yield signal.action
+
+
+def _draw_actions(axes: Any, actions: dict[tuple[str, bool], list[int]]) -> None:
+    """A row of ticks for each kind, since hundreds of lines would hide the curves."""
+    for row, ((kind, _), spent) in enumerate(actions.items()):
+        axes.vlines(spent, row - 0.35, row + 0.35, _COLOURS.get(kind, _MUTED), lw=1, clip_on=False)
+    names = [kind if taken else f"{kind} (not taken)" for kind, taken in actions]
+    axes.set_yticks(range(len(names)), names, fontsize="small")
+    axes.set_ylim(len(names) - 0.5, -0.5)

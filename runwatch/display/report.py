@@ -17,13 +17,13 @@ class Report(ReportData):
     """What happened in a run, and why. `print(report)` gives a summary."""
 
     def plot(self) -> "Figure":
-        """Draw the best value, the forecasts against what came true, diversity and signals."""
+        """Draw the best value, the forecasts against what came true, diversity and actions."""
         from runwatch.display.plot import plot_in_pyplot  # matplotlib is an extra.
 
         return plot_in_pyplot(self)
 
     def to_html(self, path: PathLike) -> None:
-        """Write the summary and the plot as one self-contained page."""
+        """Write the summary, the best point and the plot as one self-contained page."""
         write_page(path, "runwatch report", [(self.host, self)])
 
     def _repr_html_(self) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from runwatch.core.report import ReportData
 from runwatch.core.signal import Action, Reason
+from runwatch.display import tables
+from runwatch.display.tables import Table
 
 _HEADLINES = {
     Reason.RUNNING: "Running",
@@ -17,6 +19,7 @@ _HEADLINES = {
     Reason.HOST: "Ended",
     Reason.INTERRUPTED: "Interrupted",
 }
+_REFINEMENTS = {"descent": "descent", "cma": "CMA-ES run"}
 
 
 def printable(text: str) -> str:
@@ -25,52 +28,81 @@ def printable(text: str) -> str:
 
 
 def summary(report: ReportData) -> Iterator[str]:
-    return map(printable, _lines(report))
+    for part in parts(report):
+        yield from map(printable, part.lines() if isinstance(part, Table) else [part])
 
 
-def _lines(report: ReportData) -> Iterator[str]:
-    improving = " while still improving" if report.still_improving else ""
-    yield f"{_HEADLINES[report.reason]}{improving}: {report.message or 'no reason given'}."
+def parts(report: ReportData) -> Iterator[str | Table]:
+    """Sentences and tables, each only where it has something to say."""
+    yield f"{_headline(report)}: {report.message or 'no reason given'}."
     best = "No best value" if report.best_value is None else f"Best value {report.best_value:.10g}"
     budget = f" of {report.budget:,}" if report.budget else ""
     spent = f"{report.evaluations:,}{budget} evaluations ({report.generations:,} generations)"
     yield f"{best} after {spent}."
-    if report.still_improving:
-        yield _outlook(report)
-    if report.reason is Reason.STUCK:
-        yield "The search has not gathered on an optimum. A restart may find more."
+    if gains := tables.gains(report):
+        yield gains
+    yield from _trust(report)
+    if actions := list(_actions(report)):
+        yield f"Steering: {', '.join(actions)}."
     if "observe" in report.policies:
         yield _what_stop_would_have_done(report)
-    if report.restarts:
-        yield _restarts(report)
-    retunes = Counter(s.taken for s in report.signals if s.action is Action.RETUNE)
-    if retunes[True]:
-        yield f"Retuned {_counted(retunes[True], 'time')}; report.signals has the settings."
+    if tolerances := tables.tolerances(report):
+        yield tolerances
     tolerance = "not yet known" if report.tolerance is None else f"{report.tolerance:.3g}"
     yield f"Policy: {' + '.join(report.policies)}, on {report.host}. Tolerance: {tolerance}."
     yield from report.notes
+
+
+def _headline(report: ReportData) -> str:
+    if report.reason is Reason.CONVERGED and not report.evidence.is_confirmed:
+        return "Converged in one search" if report.evidence.searches == 1 else "Converged once"
+    return _HEADLINES[report.reason] + (" while still improving" if report.still_improving else "")
 
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _outlook(report: ReportData) -> str:
-    """A polish or an earlier search may have got further than the search that is forecast."""
-    own = report.searches[-1].trace.best * (-1 if report.maximize else 1)
-    start = "" if own == report.best_value else f" from the search's own best, {own:.10g}"
-    more = f"{report.outlook.evaluations:,.0f} more evaluations"
-    return f"{more} would probably gain {report.outlook}{start}."
+def _trust(report: ReportData) -> Iterator[str]:
+    """What the best value rests on, and what to try next if that is little."""
+    evidence, found = report.evidence, []
+    if not report.records or all(search.is_flat for search in report.searches):
+        return
+    if evidence.searches > 1:
+        found.append(f"{evidence.agreeing_searches} of the {evidence.searches} independent searches")
+    elif evidence.agreeing_searches:
+        found.append("the search")
+    if evidence.descents > 1:
+        found.append(f"{evidence.agreeing_descents} of the {evidence.descents} descents")
+    elif evidence.agreeing_descents:
+        found.append("a descent")
+    if evidence.searches > 1 or evidence.descents > 1 or evidence.is_confirmed:
+        yield f"Evidence: {' and '.join(found)} led to this value."
+    if report.reason is Reason.STUCK:
+        yield f"The search has not gathered on an optimum. To look further, {_next_step(report)}."
+    elif not (evidence.is_confirmed or report.still_improving or report.reason is Reason.RUNNING):
+        yield f"No second search has confirmed it. To check for better, {_next_step(report)}."
 
 
-def _restarts(report: ReportData) -> str:
-    counted, fresh = _counted(report.restarts, "restart"), len({s.lineage for s in report.searches})
-    if fresh == 1:
-        return f"{counted} near a good point; no independent search has checked the best value."
-    near = report.restarts + 1 - fresh
-    counted += f", {near} of them near a good point" if near else ""
-    searches = f"{fresh} independent searches" if near else f"{fresh} searches"
-    return f"{counted}: {report.agreeing_searches} of the {searches} agreed on the best value."
+def _next_step(report: ReportData) -> str:
+    if Action.RESTART in report.unused_actions:
+        return 'use policy="auto"'
+    return "give it a larger budget" if "restart" in report.policies else "run it with another seed"
+
+
+def _actions(report: ReportData) -> Iterator[str]:
+    taken = [signal for signal in report.signals if signal.taken]
+    if report.restarts:
+        near = sum(s.action is Action.RESTART and s.centre is not None for s in taken)
+        yield _counted(report.restarts, "restart") + (f" ({near} near a good point)" * bool(near))
+    retunes = [signal for signal in taken if signal.action is Action.RETUNE]
+    if count := sum(bool(signal.settings) for signal in retunes):
+        yield _counted(count, "retune")
+    if count := sum(signal.population is not None for signal in retunes):
+        yield _counted(count, "resize")
+    for method, count in Counter(each.method for each in report.refinements).items():
+        cost = sum(each.cost for each in report.refinements if each.method == method)
+        yield f"{_counted(count, _REFINEMENTS.get(method, method))} ({cost:,} evaluations)"
 
 
 def _what_stop_would_have_done(report: ReportData) -> str:

@@ -4,6 +4,7 @@ Checkpoints lie a fixed share of the run's age apart. The table therefore grows 
 logarithm of the run's length, and a window of rows covers the same share of any run.
 """
 
+import copy
 import math
 
 import numpy as np
@@ -125,6 +126,17 @@ class Trace:
             # These two are measured over a whole interval between checkpoints.
             rows[-1, replaced_and_drift] = self.rows[-1, replaced_and_drift]
         return rows
+
+    def as_of(self, checkpoint: int) -> "Trace":
+        """For reading only: the trace when that checkpoint had just been added."""
+        then, rows = copy.copy(self), self.rows[: checkpoint + 1]
+        then._table, then._waiting = rows, ()
+        then.evaluations = int(rows.item(-1, Column.EVALUATIONS))
+        then.generations = int(rows.item(-1, Column.GENERATIONS))
+        then.best = rows.item(-1, Column.BEST)
+        then.first_spread = rows.item(-1, Column.FIRST_SPREAD)
+        then.latest_gain = rows.item(-2, Column.BEST) - then.best if checkpoint else math.inf
+        return then
 
     def _note_lowest(self, lowest: float) -> None:
         if lowest < self.best:

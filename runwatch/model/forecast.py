@@ -1,7 +1,7 @@
 """A distribution of the gain still to come."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,6 +61,39 @@ class Forecast:
         )
         exceedance = np.minimum.accumulate(above / (above + below))
         return Forecast(self.evaluations, self.scale, self.levels, exceedance)
+
+    def net_of(self, deficit: float) -> "Forecast":
+        """What is left of the gain once `deficit` has been made up."""
+        if not (deficit and self.known):
+            return self
+        needed = np.log10(10**self.levels + deficit / self.scale)
+        return replace(self, exceedance=np.interp(needed, self.levels, self.exceedance, right=0))
+
+    def at_most(self, chance: float) -> "Forecast":
+        """The same gains, if there is any, at no more than this chance of one."""
+        own = self.exceedance[0]
+        if own <= chance or not self.known:
+            return self
+        return replace(self, exceedance=self.exceedance * (chance / own))
+
+    def mixed_with(self, other: "Forecast") -> "Forecast":
+        """Each with half of the weight, or all of it if the other is not known."""
+        if not (self.known and other.known):
+            return self if self.known else other
+        shifted = other.levels + (math.log10(other.scale) - math.log10(self.scale))
+        levels = np.union1d(self.levels, shifted)
+        ours = np.interp(levels, self.levels, self.exceedance, right=0)
+        theirs = np.interp(levels, shifted, other.exceedance, right=0)
+        return replace(self, levels=levels, exceedance=(ours + theirs) / 2)
+
+    def to_dict(self, tolerance: float) -> dict[str, float]:
+        return {
+            "evaluations": self.evaluations,
+            "low": self.quantile(0.1),
+            "median": self.quantile(0.5),
+            "high": self.quantile(0.9),
+            "above_tolerance": self.probability_above(tolerance),
+        }
 
     def __str__(self) -> str:
         if not self.known:

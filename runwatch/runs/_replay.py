@@ -47,6 +47,7 @@ def replay(
     censored = [_CENSORED] if (run.censored or is_unfinished) and report.would_stop else []
     return replace(
         report,
+        seconds=0.0,
         best_x=run.best_x if report.best_x is None else report.best_x,
         notes=(*report.notes, *censored, *run.notes),
     )

@@ -9,10 +9,12 @@ import numpy as np
 from runwatch.common.errors import RunFileError
 from runwatch.common.json import plain
 from runwatch.common.types import PathLike
+from runwatch.display.tables import tolerance_in_words
 from runwatch.model.graph import Model, load_model
+from runwatch.policies import Stop
 from runwatch.runs import Columns, Run, read_runs
 from runwatch.runs._read import Paths
-from runwatch.training.decisions import STANDARD_TOLERANCES
+from runwatch.training.decisions import STANDARD_TOLERANCES, Tolerance
 from runwatch.training.episodes import Episode, episodes_of
 from runwatch.training.paper.data import Windows, encode_runs
 from runwatch.training.scoring import (
@@ -83,10 +85,16 @@ def evaluate(
     model: PathLike | None,
     runs: Paths,
     *,
+    atol: float | None = None,
+    rtol: float | None = None,
     maximize: bool | None = None,
     columns: Columns | None = None,
 ) -> Evaluation:
-    """Forecast error, calibration and stop quality. `model=None` is the shipped model."""
+    """Forecast error, calibration and stop quality. `model=None` is the shipped model.
+
+    Stops are scored at the tolerance given as for `Stop`, or else at three usual ones.
+    """
+    tolerances = _tolerances(Stop(atol=atol, rtol=rtol))
     loaded, stored = load_model(model), read_runs(runs, maximize, columns)
     if loaded.manifest.encoding != "summary":
         return evaluate_fixed_horizon(loaded, stored)
@@ -94,11 +102,20 @@ def evaluate(
     episodes = [episode for run in stored for episode in episodes_of(run, run.problem)[:1]]
     if not episodes:
         raise RunFileError("None of the runs is long enough to evaluate a model on.")
-    return evaluate_episodes(loaded, episodes, with_importance=True)
+    return evaluate_episodes(loaded, episodes, with_importance=True, tolerances=tolerances)
+
+
+def _tolerances(stop: Stop) -> Sequence[Tolerance]:
+    if stop.atol is None and stop.rtol is None:
+        return STANDARD_TOLERANCES
+    return [Tolerance(tolerance_in_words(stop.atol, stop.rtol), stop.atol, stop.rtol)]
 
 
 def evaluate_episodes(
-    model: Model, episodes: Sequence[Episode], with_importance: bool = False
+    model: Model,
+    episodes: Sequence[Episode],
+    with_importance: bool = False,
+    tolerances: Sequence[Tolerance] = STANDARD_TOLERANCES,
 ) -> Evaluation:
     forecasts, stops, importance = {}, {}, {}
     for name, generations in HORIZONS.items():
@@ -109,10 +126,10 @@ def evaluate_episodes(
     if with_importance and forecasts:
         importance = input_importance(model, longest, rng)
     if complete := [episode for episode in episodes if not episode.censored]:
-        means = np.mean(stop_outcomes(model, complete, STANDARD_TOLERANCES, [_RISK]), axis=(1, 3))
+        means = np.mean(stop_outcomes(model, complete, tolerances, [_RISK]), axis=(1, 3))
         stops = {
             t.name: StopScores(*row)
-            for t, row in zip(STANDARD_TOLERANCES, means.T.tolist(), strict=True)
+            for t, row in zip(tolerances, means.T.tolist(), strict=True)
         }
     return Evaluation(
         len(episodes), len(episodes) - len(complete), forecasts, stops, importance=importance
