@@ -26,6 +26,8 @@ from runwatch.hosts import (
 
 _SIGNATURE = inspect.signature(differential_evolution)
 _CALLBACK, _TOL_RULE = "your callback", "scipy's tol rule"
+_NO_SLOPE = 1e-5
+"""The `gtol` of L-BFGS-B, which polishes."""
 
 
 @saved
@@ -71,6 +73,7 @@ class Call(SolverDriver):
         result = self._in_user_sign(result)
         if result.get("jac") is not None:
             result.jac = run.sign * result.jac
+            run.ledger.is_stationary = bool(np.all(np.abs(result.jac) <= _NO_SLOPE))
         result.runwatch = run.report()
         return result
 

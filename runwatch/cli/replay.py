@@ -11,7 +11,6 @@ import typer
 from runwatch import Reason, Report, Stop, runs
 from runwatch.cli import common, logs
 from runwatch.common.errors import RunFileError
-from runwatch.core.state import Terms
 from runwatch.display.page import write_page
 from runwatch.display.tables import Table, tolerance_in_words
 from runwatch.display.text import printable
@@ -94,10 +93,10 @@ def _totals(reports: Sequence[Report]) -> dict[str, Any]:
 
 def _by_tolerance(reports: Sequence[Report]) -> list[dict[str, Any]]:
     """Totals need the same tolerances in every run, so those of most runs are tried in the rest."""
-    tried = [tuple(Terms(each.atol, each.rtol) for each in report.tolerances) for report in reports]
+    tried = [tuple((each.atol, each.rtol) for each in report.tolerances) for report in reports]
     usual = next(iter(Counter(filter(None, tried)).most_common(1)), ((), 0))[0]
     by_run = (
-        report.tolerances if own == usual else report.what_if(usual)
+        report.tolerances if own == usual else [report.what_if(atol=a, rtol=r) for a, r in usual]
         for report, own in zip(reports, tried, strict=True)
     )
     return [
@@ -124,7 +123,7 @@ def _as_table(totals: dict[str, Any]) -> Table | None:
         )
         for each in totals["tolerances"]
     ]
-    header = "other tolerance", "stopped", "premature", "saved", "largest loss"
+    header = "tolerance", "stopped", "premature", "saved", "largest loss"
     return Table(header, rows) if rows else None
 
 

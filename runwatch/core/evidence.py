@@ -1,11 +1,16 @@
-"""How many separate attempts a run made, and how many of them arrived at its best value."""
+"""How many separate attempts a run made, and how many of them led to its best value."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Self
 
 from runwatch.common.promise import highest_tie
 from runwatch.core.refinement import Refinement
+from runwatch.core.search import Search
+
+_DESCENT_PRECISION = 1e-8
+"""Of the first spread, or of 1 if less. Near 0 the default tolerance is finer than a descent."""
 
 
 @dataclass(frozen=True)
@@ -14,25 +19,25 @@ class Evidence:
     """The independent ones: one begun near another counts with it."""
     agreeing_searches: int
     descents: int
-    """Those that have ended."""
+    """Those that have ended with a value."""
     agreeing_descents: int
+
+    @classmethod
+    def of(
+        cls,
+        searches: Sequence[Search],
+        refinements: Sequence[Refinement],
+        lowest: float,
+        tolerance: float,
+        agreeing_searches: int,
+    ) -> Self:
+        precision = _DESCENT_PRECISION * min(searches[0].trace.first_spread, 1)
+        close = highest_tie(lowest, max(tolerance, precision))
+        ended = (each for each in refinements if each.outcome != "open")
+        values = [each.value for each in ended if each.method == "descent" and each.value < math.inf]
+        lineages = {search.lineage for search in searches if search.updates}
+        return cls(len(lineages), agreeing_searches, len(values), sum(v <= close for v in values))
 
     @property
     def is_confirmed(self) -> bool:
         return self.agreeing_searches + self.agreeing_descents > 1
-
-
-def agreeing_descents(refinements: tuple[Refinement, ...], lowest: float, tolerance: float) -> int:
-    """One that was dropped on nearing a known optimum counts with the nearest."""
-    close = highest_tie(lowest, tolerance)
-    descents = [each for each in refinements if each.method == "descent"]
-    count = sum(each.value <= close for each in descents if each.outcome != "open")
-    ends = [each for each in refinements if each.outcome == "optimum"]
-    dropped = [each for each in descents if each.outcome == "known" and each.value > close]
-    if not (ends and dropped):
-        return count
-    width = np.ptp([point for each in refinements for point in (each.start, each.position)], axis=0)
-    width[width == 0] = 1
-    optima = np.array([each.position for each in ends])
-    distances = (np.square((optima - each.position) / width).sum(axis=1) for each in dropped)
-    return count + sum(ends[row.argmin()].value <= close for row in distances)

@@ -7,7 +7,7 @@ by its own `decide`, and the run pays nothing for it.
 import bisect
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from runwatch.common.checkpoint import saved
@@ -110,4 +110,5 @@ class Hindsight:
 
 def _begun_again(run: RunState, searches: list[Search]) -> RunState:
     ledger = Ledger(run.maximize, run.budget, is_binding=False)
-    return replace(run, ledger=ledger, searches=searches, _finished=[], signals=[], space=None)
+    emptied = {f.name: f.default_factory() for f in fields(run) if callable(f.default_factory)}
+    return replace(run, ledger=ledger, searches=searches, space=None, **emptied)

@@ -24,7 +24,9 @@ class Ledger:
         self.lowest = self.violation = math.inf
         self.best_x: Any = None
         self.records: list[tuple[int, float]] = []
-        """The evaluations and the feasible `lowest` at its improvements, at least 1% apart."""
+        """The evaluations and the feasible `lowest` at its improvements, each at most 1% late."""
+        self.is_stationary = False
+        """Whether the host's polish has found no slope at the best point."""
         self.workers = 1
         self.idle = 0
         """Evaluations that the budget pays for, though nobody made them: half-empty rounds."""
@@ -113,6 +115,6 @@ class Ledger:
         self.lowest, self.violation, self.best_x = value, violation, copy.copy(x)
         if not violation:
             records = self.records
-            if len(records) > 1 and records[-1][0] < _RECORD_SPACING * records[-2][0]:
+            if len(records) > 1 and self.evaluations < _RECORD_SPACING * records[-2][0]:
                 records.pop()
             records.append((self.evaluations, value))

@@ -20,6 +20,8 @@ from runwatch.model.forecast import Forecast
 
 FARTHEST = 100
 """A target that takes more than this many times the evaluations so far counts as out of reach."""
+_LEAVES_THE_BASIN = 0.2
+"""About how often a longer search beat a polish that had found no slope, on training problems."""
 _LOG_SPACING = 1.01
 """As far apart as the ledger keeps its records."""
 
@@ -33,13 +35,19 @@ class Prospects:
     tolerance: float
     agreeing_searches: int
     is_refined: bool
+    is_stationary: bool
 
     @classmethod
     def of(cls, run: RunState) -> Self:
         tolerance = run.tolerance() or 0.0
-        agreeing, records = run.agreeing_searches(tolerance), run.ledger.records
         return cls(
-            run.searches, records, run.evaluations, tolerance, agreeing, bool(run.refinements)
+            run.searches,
+            run.ledger.records,
+            run.evaluations,
+            tolerance,
+            run.agreeing_searches(tolerance),
+            bool(run.refinements),
+            run.ledger.is_stationary,
         )
 
     def forecast(self, evaluations: float) -> Forecast:
@@ -71,7 +79,8 @@ class Prospects:
         # The model does not know that this search may be heading for the best value itself. Were
         # all attempts alike, the best would lie among the further ones as often as their share.
         share = evaluations / (self.evaluations + evaluations)
-        return forecast.at_most(share ** max(self.agreeing_searches, 1))
+        chance = share ** max(self.agreeing_searches, 1)
+        return forecast.at_most(chance * (_LEAVES_THE_BASIN if self.is_stationary else 1))
 
     @cached_property
     def _log(self) -> Search | None:

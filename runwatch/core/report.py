@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +10,7 @@ from typing import Any, Self
 from runwatch.common.errors import ModelError, RunwatchError
 from runwatch.common.json import plain
 from runwatch.core.engine import Engine
-from runwatch.core.evidence import Evidence, agreeing_descents
+from runwatch.core.evidence import Evidence
 from runwatch.core.hindsight import Hindsight, WhatIf
 from runwatch.core.prospects import Prospects
 from runwatch.core.refinement import Refinement
@@ -59,6 +59,7 @@ class ReportData:
     refinements: tuple[Refinement, ...] = field(default=(), metadata={"internal": True})
     records: tuple[tuple[int, float], ...] = field(default=(), metadata={"internal": True})
     """The evaluations and the minimised best value of the whole run, at its improvements."""
+    is_stationary: bool = field(default=False, metadata={"internal": True})
     unused_actions: frozenset[Action] = field(default=frozenset(), metadata={"internal": True})
     """Those that the host could follow, and no policy took."""
     hindsight: Hindsight | None = field(default=None, metadata={"internal": True})
@@ -91,6 +92,7 @@ class ReportData:
             searches=(*run.searches[:-1], run.search.snapshot()),
             refinements=tuple(map(replace, run.refinements)),
             records=tuple(engine.ledger.records),
+            is_stationary=engine.ledger.is_stationary,
             unused_actions=plan.possible - plan.actions,
             hindsight=Hindsight.of(engine),
         )
@@ -130,25 +132,21 @@ class ReportData:
         """Under "observe", what a few other tolerances would have saved and lost."""
         if not (self.hindsight and self.records):
             return ()
-        return self.what_if(self.hindsight.tolerances_to_try(self.searches, self._lowest))
+        usual = self.hindsight.tolerances_to_try(self.searches, self._lowest)
+        return self.hindsight.outcomes(usual, self.searches, self.records, self.evaluations)
 
-    def what_if(self, tolerances: Sequence[Terms]) -> tuple[WhatIf, ...]:
+    def what_if(self, *, atol: float | None = None, rtol: float | None = None) -> WhatIf:
+        """Under "observe", what a stop with this tolerance would have saved and lost."""
         if self.hindsight is None:
-            raise RunwatchError('Other tolerances can be tried only on a run under "observe".')
-        return self.hindsight.outcomes(tolerances, self.searches, self.records, self.evaluations)
+            raise RunwatchError('what_if needs a replay, or a run under policy="observe" alone.')
+        given = [Terms(atol, rtol)]
+        return self.hindsight.outcomes(given, self.searches, self.records, self.evaluations)[0]
 
     @cached_property
     def evidence(self) -> Evidence:
         """Whether the best value rests on one attempt, or on several that agree."""
-        begun = [search for search in self.searches if search.updates]
-        return Evidence(
-            len({search.lineage for search in begun}),
-            self.agreeing_searches,
-            sum(each.method == "descent" and each.outcome != "open" for each in self.refinements),
-            agreeing_descents(self.refinements, self._lowest, self.tolerance or 0.0)
-            if self.records
-            else 0,
-        )
+        known = self._lowest, self.tolerance or 0.0, self.agreeing_searches
+        return Evidence.of(self.searches, self.refinements, *known)
 
     def forecast(self, evaluations: float | None = None) -> Forecast:
         """What that many more evaluations would gain over `best_value`; by default, `outlook`."""
@@ -225,7 +223,7 @@ class ReportData:
     @cached_property
     def _prospects(self) -> Prospects:
         known = self.searches, self.records, self.evaluations, self.tolerance or 0.0
-        return Prospects(*known, self.agreeing_searches, bool(self.refinements))
+        return Prospects(*known, self.agreeing_searches, bool(self.refinements), self.is_stationary)
 
     def _require_any_horizon(self) -> None:
         if self._only_horizon:

@@ -76,14 +76,10 @@ def _is_one_search(report: ReportData) -> bool:
 
 
 def _overall_best(report: ReportData) -> Array:
-    """The evaluations and the minimised values, up to the end of the run."""
-    return np.array([*report.records, (report.evaluations, report.records[-1][1])]).T
-
-
-def _checkpoints_at(search: Search) -> Array:
-    """A checkpoint of 0.2.0 may lack them; its searches spent all the evaluations themselves."""
-    own = search.started_at + search.trace.rows[:, Column.EVALUATIONS]
-    return np.array(search.checkpoints_at) if len(search.checkpoints_at) == len(own) else own
+    """The evaluations and the minimised values, from the first generation to the end."""
+    spent, lowest = np.array([*report.records, (report.evaluations, report.records[-1][1])]).T
+    first = max(spent.searchsorted(report.searches[0].checkpoints_at[:1], "right").sum() - 1, 0)
+    return np.array([spent[first:], lowest[first:]])
 
 
 def _draw_best(axes: Any, report: ReportData, searches: list[Search]) -> None:
@@ -93,12 +89,12 @@ def _draw_best(axes: Any, report: ReportData, searches: list[Search]) -> None:
     sign, (spent, lowest) = -1 if report.maximize else 1, _overall_best(report)
     for search in () if _is_one_search(report) else searches:
         own = sign * search.trace.rows[:, Column.BEST]
-        axes.plot(_checkpoints_at(search), own, color=_FAINT, lw=1, label="each search")
-    for method, ends in _refinement_ends(report).items():
-        at, values = np.array(ends).T
+        axes.plot(search.checkpoints_at, own, color=_FAINT, lw=1, label="each search")
+    for method, (at, values) in _refinement_ends(report).items():
         colour = _COLOURS.get(method, _MUTED)
-        axes.plot(at, sign * values, ".", color=colour, ms=5, zorder=3, label=f"end of a {method}")
-    axes.plot(spent, sign * lowest, color=_INK, drawstyle="steps-post", label="whole run")
+        axes.plot(at, sign * values, ".", color=colour, ms=5, zorder=3, label=f"{method}: result")
+    name = "what came true" if _is_one_search(report) else "whole run"
+    axes.plot(spent, sign * lowest, color=_INK, drawstyle="steps-post", label=name)
     values = np.concatenate([line.get_ydata() for line in axes.lines])
     sizes = np.abs(values[values != 0])
     # Values that span many decades, as after a penalty, would flatten a linear axis.
@@ -110,17 +106,16 @@ def _draw_best(axes: Any, report: ReportData, searches: list[Search]) -> None:
             axes.yaxis.get_major_locator().set_params(numticks=6)
 
 
-def _refinement_ends(report: ReportData) -> dict[str, list[tuple[int, float]]]:
-    """One that was paused ended no sooner than it last went on."""
-    went_on, begun = {}, {}
-    for signal in (s for s in report.signals if s.action is Action.REFINE):
-        if signal.centre is not None:
-            begun[signal.method] = signal.evaluations
-        went_on[begun.get(signal.method)] = signal.evaluations
-    ends = defaultdict(list)
-    for each in (each for each in report.refinements if each.value < np.inf):
-        at = max(each.began_at + each.cost, went_on.get(each.began_at, 0))
-        ends[each.method].append((min(at, report.evaluations), each.value))
+def _refinement_ends(report: ReportData) -> dict[str, Array]:
+    """Evaluations and values by method. One that was paused ended after it last went on."""
+    ends = {}
+    for method in dict.fromkeys(each.method for each in report.refinements):
+        own = [each for each in report.refinements if each.method == method]
+        went_on = np.array([0, *(s.evaluations for s in report.signals if s.method == method)])
+        last = went_on[went_on.searchsorted([*(each.began_at for each in own[1:]), np.inf]) - 1]
+        at = np.maximum([each.began_at + each.cost for each in own], last)
+        values = np.array([each.value for each in own])
+        ends[method] = np.array([at.clip(max=report.evaluations), values])[:, values < np.inf]
     return ends
 
 
@@ -142,7 +137,7 @@ def _draw_gains(axes: Any, report: ReportData, searches: list[Search]) -> None:
 
 
 def _draw_forecasts(axes: Any, search: Search, colour: str) -> None:
-    rows, spent = search.trace.rows, _checkpoints_at(search)
+    rows, spent = search.trace.rows, search.checkpoints_at
     to_the_end = search.trace.evaluations - rows[:, Column.EVALUATIONS]
     forecasts = search.forecasts_at(np.arange(len(rows)), to_the_end)
     if any(forecast.known for forecast in forecasts):
@@ -166,7 +161,7 @@ def _draw_diversity(axes: Any, searches: list[Search]) -> None:
         spread = rows[:, Column.WIDTH] if has_positions else of_values
         if (spread > 0).any():
             shown = np.where(spread > 0, spread, np.nan)
-            axes.semilogy(_checkpoints_at(search), shown, color=_MUTED)
+            axes.semilogy(search.checkpoints_at, shown, color=_MUTED)
     if not axes.lines:
         axes.set_yticks([])
         axes.text(0.5, 0.5, "no population", color=_MUTED, ha="center", transform=axes.transAxes)

@@ -32,7 +32,7 @@ def tolerance_in_words(atol: float | None, rtol: float | None) -> str:
     """As the options would be written."""
     return ", ".join(
         f"{name}={np.format_float_scientific(value, trim='-', exp_digits=1)}"
-        if 0 < value < 0.01
+        if 0 < value <= 0.01
         else f"{name}={value:g}"
         for name, value in {"atol": atol, "rtol": rtol}.items()
         if value is not None
@@ -63,7 +63,7 @@ def tolerances(report: ReportData) -> Table | None:
         (tolerance_in_words(each.atol, each.rtol), *_outcome(each, report.evaluations))
         for each in report.tolerances
     ]
-    return Table(("other tolerance", "stop after", "saved", "lost", ""), rows)
+    return Table(("tolerance", "stop after", "saved", "lost", ""), rows)
 
 
 def parameters(report: ReportData) -> Table | None:

@@ -53,7 +53,10 @@ def test_records_stay_few_and_end_at_the_best(seed, drift):
     ledger = one_by_one([[(value, 0.0) for value in stream.tolist()]], maximize=False)
     assert ledger.records[-1][1] == stream.min()
     assert all(stream[:spent].min() == lowest for spent, lowest in ledger.records)
-    assert len(ledger.records) < math.log(3000) / math.log(1.01)
+    assert len(ledger.records) < 2 * math.log(3000) / math.log(1.01)
+    for spent in range(1, 3000, 97):
+        known = min(lowest for at, lowest in ledger.records if at <= 1.01 * spent)
+        assert known <= stream[:spent].min()
 
 
 @given(budgets, st.lists(budgets, min_size=1), st.booleans(), st.booleans(), st.integers(0, 120))

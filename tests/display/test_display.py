@@ -2,13 +2,18 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.optimize import differential_evolution, rosen
 
-from runwatch import Monitor, RunwatchError
-from tests.support import command, generations, monitored
+from runwatch import Monitor, Refine, RunwatchError, report, watch
+from runwatch.display.pace import evaluations_to_stop
+from runwatch.display.page import fragment
+from runwatch.display.plot import draw
+from tests.support import At, command, generations, monitored, rastrigin
 
 POPULATIONS = generations(200)
 
@@ -77,6 +82,54 @@ def test_any_run_can_be_plotted(populations):
     assert [curve.get_ydata()[-1] for curve in curves] == (
         [] if found.best_value is None else [found.best_value]
     )
+
+
+def test_the_plot_puts_every_action_where_the_run_had_got_to():
+    actions = [At("retune", 300, population=12), At("restart", 900), Refine()]
+    solve = watch(differential_evolution, actions, budget=2000)
+    found = report(solve(rastrigin, [(-5, 5)] * 3, rng=0))
+    best, *_, strip = draw(found).axes
+    names = [label.get_text() for label in strip.get_yticklabels()]
+    ticks = {
+        name: [segment[0, 0] for segment in row.get_segments()]
+        for name, row in zip(names, strip.collections, strict=True)
+    }
+    assert ticks["resize"][0] >= 300
+    assert ticks["restart"] == [found.searches[1].started_at]
+    assert ticks["descent"][0] == found.refinements[0].began_at
+    ends = {line.get_xdata()[-1] for line in best.lines if line.get_label() == "each search"}
+    assert ends == {search.checkpoints_at[-1] for search in found.searches}
+    assert re.search(r"Steering: 1 restart, 1 resize, \d+ descent", str(found))
+    summary = found.to_dict()["refinements"]
+    assert sum(each["cost"] for each in summary.values()) == sum(r.cost for r in found.refinements)
+
+
+@pytest.mark.parametrize(
+    ("point", "cells"),
+    [
+        (np.array([0.5, 2]), "<td>x[1]</td><td>2</td>"),
+        ({"<rate>": 0.125, "kind": "a&b"}, "<td>&lt;rate&gt;</td><td>0.125</td>"),
+        (((), {"net": {"w": np.array([3.0])}}), "<td>net.w[0]</td><td>3</td>"),
+    ],
+)
+def test_the_page_shows_the_best_point_by_name(point, cells):
+    found = replace(monitored(POPULATIONS[:3]).report(), best_x=point)
+    assert cells in fragment(found, with_plot=False)
+
+
+def test_the_time_to_the_stop_counts_down_without_leaps():
+    for seed in range(3):
+        monitor, ends = Monitor(budget=20_000), []
+        for population in generations(500, rosen, seed=seed):
+            if monitor.update(*population).action == "stop":
+                break
+            run = monitor.run
+            ahead = evaluations_to_stop(run.search.trace.rows, run.evaluations, run.tolerance())
+            ends.append(run.evaluations + ahead)
+        shown = np.array(ends)[np.isfinite(ends)]
+        assert len(shown) > len(ends) / 2
+        assert np.abs(np.diff(np.log(shown))).max() < np.log(1.2)
+        assert shown[-1] == pytest.approx(run.evaluations, rel=0.6)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -43,7 +43,7 @@ def test_a_budget_that_ends_too_soon_says_what_more_would_buy():
     found = monitored(POPULATIONS[:20]).report()
     assert found.reason is Reason.BUDGET
     assert found.still_improving
-    assert "400 more evaluations would probably gain" in str(found)
+    assert f"{found.forecast(400).quantile(0.5):.2g}" in str(found)
 
 
 def test_without_a_budget_the_report_says_what_is_promised():
