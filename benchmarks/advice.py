@@ -75,7 +75,10 @@ def measure(kind: str, seed: int) -> dict[str, np.ndarray]:
         now, best, tolerance = seen.evaluations, seen.best_value, seen.tolerance
         for multiple in (m for m in MULTIPLES if (1 + m) * now <= 1.05 * whole.evaluations):
             forecast = seen.forecast(multiple * now)
-            gain, chance = best - best_at((1 + multiple) * now), forecast.probability_above(tolerance)
+            gain, chance = (
+                best - best_at((1 + multiple) * now),
+                forecast.probability_above(tolerance),
+            )
             # Gains within the tolerance are all alike, so their rank is drawn among them.
             is_gain = gain > tolerance
             rank = 1 - forecast.probability_above(gain) if is_gain else (1 - chance) * rng.random()

@@ -34,7 +34,9 @@ class Evidence:
         precision = _DESCENT_PRECISION * min(searches[0].trace.first_spread, 1)
         close = highest_tie(lowest, max(tolerance, precision))
         ended = (each for each in refinements if each.outcome != "open")
-        values = [each.value for each in ended if each.method == "descent" and each.value < math.inf]
+        values = [
+            each.value for each in ended if each.method == "descent" and each.value < math.inf
+        ]
         lineages = {search.lineage for search in searches if search.updates}
         return cls(len(lineages), agreeing_searches, len(values), sum(v <= close for v in values))
 

@@ -72,7 +72,9 @@ class Hindsight:
         records: Sequence[tuple[int, float]],
         evaluations: int,
     ) -> tuple[WhatIf, ...]:
-        rules = {terms: replace(self.rule, atol=terms.atol, rtol=terms.rtol) for terms in tolerances}
+        rules = {
+            terms: replace(self.rule, atol=terms.atol, rtol=terms.rtol) for terms in tolerances
+        }
         found = {terms: WhatIf(terms.atol, terms.rtol) for terms in tolerances}
         for run in self._moments(searches, records):
             for terms, rule in list(rules.items()):

@@ -9,10 +9,11 @@ from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
 from runwatch.encodings.trace import CHECKPOINT_SPACING
 
-_TREND_CHECKPOINTS = 35
+_TREND_CHECKPOINTS = 18
+"""The second half of the search."""
 _MEMORY = 0.9
 """What an estimate keeps of its weight with each checkpoint."""
-_TOO_EARLY, _FEWEST_ESTIMATES = 3, 12
+_TOO_EARLY, _FEWEST_ESTIMATES = 3, 8
 _IN_SIGHT = 10
 """In times the search's age."""
 

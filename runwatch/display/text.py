@@ -69,7 +69,9 @@ def _trust(report: ReportData) -> Iterator[str]:
     if not report.records or all(search.is_flat for search in report.searches):
         return
     if evidence.searches > 1:
-        found.append(f"{evidence.agreeing_searches} of the {evidence.searches} independent searches")
+        found.append(
+            f"{evidence.agreeing_searches} of the {evidence.searches} independent searches"
+        )
     elif evidence.agreeing_searches:
         found.append("the search")
     if evidence.descents > 1:

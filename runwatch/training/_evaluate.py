@@ -128,8 +128,7 @@ def evaluate_episodes(
     if complete := [episode for episode in episodes if not episode.censored]:
         means = np.mean(stop_outcomes(model, complete, tolerances, [_RISK]), axis=(1, 3))
         stops = {
-            t.name: StopScores(*row)
-            for t, row in zip(tolerances, means.T.tolist(), strict=True)
+            t.name: StopScores(*row) for t, row in zip(tolerances, means.T.tolist(), strict=True)
         }
     return Evaluation(
         len(episodes), len(episodes) - len(complete), forecasts, stops, importance=importance

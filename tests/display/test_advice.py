@@ -68,8 +68,8 @@ def test_the_table_of_gains_is_shown_only_where_more_would_help():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_run_that_holds_the_optimum_is_not_still_improving(seed):
     polished = report(watch(differential_evolution)(sphere, BOX, tol=0.01, rng=seed))
-    solve = watch(differential_evolution, [Stop(atol=1e-6), At("restart", 2000)], budget=2200)
-    restarted = report(solve(sphere, BOX[:3], popsize=7, polish=False, rng=seed))
+    solve = watch(differential_evolution, ["retune", At("restart", 2000)], budget=2400)
+    restarted = report(solve(sphere, BOX[:3], popsize=7, tol=0, atol=-1, polish=False, rng=seed))
     for found in (polished, restarted):
         assert found.searches[-1].trace.best - 1e-6 > found.best_value == pytest.approx(1)
         assert not found.still_improving
@@ -139,7 +139,7 @@ def test_logs_get_the_same_advice():
     assert (row["stopped"], row["premature"]) == (real["stopped"], real["premature"])
     assert "rtol=1e-2" in command("replay", "a.csv", "b.csv", "--html", "page.html").output
     assert "<td>rtol=1e-2</td>" in Path("page.html").read_text()
-    scores = json.loads(command("evaluate", "shipped", "a.csv", "--atol", 0.5, "--json").output)
+    scores = json.loads(command("evaluate", "shipped", "a.csv", "--atol", 0.5, "--json").stdout)
     assert list(scores["stops"]) == ["atol=0.5"]
     assert scores["stops"]["atol=0.5"]["stopped"] == 1
 
