@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.optimize import differential_evolution, rosen
+from scipy.optimize import differential_evolution
 
 from runwatch import Monitor, Refine, RunwatchError, report, watch
 from runwatch.display.pace import evaluations_to_stop
@@ -120,13 +120,14 @@ def test_the_page_shows_the_best_point_by_name(point, cells):
 def test_the_time_to_the_stop_counts_down_without_leaps():
     for seed in range(3):
         monitor, ends = Monitor(budget=20_000), []
-        for population in generations(500, rosen, seed=seed):
+        for population in generations(300, rastrigin, 2, seed=seed):
             if monitor.update(*population).action == "stop":
                 break
             run = monitor.run
             ahead = evaluations_to_stop(run.search.trace.rows, run.evaluations, run.tolerance())
             ends.append(run.evaluations + ahead)
         shown = np.array(ends)[np.isfinite(ends)]
+        assert monitor.done
         assert len(shown) > len(ends) / 2
         assert np.abs(np.diff(np.log(shown))).max() < np.log(1.2)
         assert 0.5 < np.median(shown) / run.evaluations < 2
