@@ -10,7 +10,7 @@ from pathlib import Path
 
 from runwatch.common.files import replacing
 from runwatch.common.types import PathLike
-from runwatch.core.report import ReportData
+from runwatch.core.advice import Advice
 from runwatch.display.tables import Table, parameters
 from runwatch.display.text import parts, printable
 
@@ -28,7 +28,7 @@ th { font-weight: 600; }
 """
 
 
-def fragment(report: ReportData, with_plot: bool = True) -> str:
+def fragment(report: Advice, with_plot: bool = True) -> str:
     headline, *rest = parts(report)
     blocks = [f"<p><strong>{_as_html(headline)}</strong></p>"]
     for are_tables, group in groupby(rest, lambda part: isinstance(part, Table)):
@@ -48,7 +48,7 @@ def fragment(report: ReportData, with_plot: bool = True) -> str:
 def write_page(
     path: PathLike,
     title: str,
-    reports: Sequence[tuple[str, ReportData]],
+    reports: Sequence[tuple[str, Advice]],
     lead: str = "",
     table: Table | None = None,
 ) -> None:
@@ -79,7 +79,7 @@ def _as_html(part: str | Table) -> str:
     return f"<table>{''.join(f'<tr>{cells}</tr>' for cells in (header, *rows))}</table>"
 
 
-def _picture(report: ReportData) -> str:
+def _picture(report: Advice) -> str:
     from runwatch.display.plot import draw
 
     image = io.BytesIO()

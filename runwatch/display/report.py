@@ -1,10 +1,11 @@
 """The report as users get it: its data, and the ways to look at it."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.types import PathLike
-from runwatch.core.report import ReportData
+from runwatch.core.advice import Advice
+from runwatch.display.data import as_data
 from runwatch.display.page import fragment, write_page
 from runwatch.display.text import summary
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @saved
-class Report(ReportData):
+class Report(Advice):
     """What happened in a run, and why. `print(report)` gives a summary."""
 
     def plot(self) -> "Figure":
@@ -25,6 +26,10 @@ class Report(ReportData):
     def to_html(self, path: PathLike) -> None:
         """Write the summary, the best point and the plot as one self-contained page."""
         write_page(path, "runwatch report", [(self.host, self)])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain JSON data."""
+        return as_data(self)
 
     def _repr_html_(self) -> str:
         return fragment(self)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from runwatch.core.advice import Advice
 from runwatch.core.hindsight import WhatIf
-from runwatch.core.report import ReportData
 from runwatch.core.signal import Reason
 
 _UNITS = {"d": 86_400, "h": 3600, "min": 60}
@@ -39,7 +39,7 @@ def tolerance_in_words(atol: float | None, rtol: float | None) -> str:
     )
 
 
-def gains(report: ReportData) -> Table | None:
+def gains(report: Advice) -> Table | None:
     """Is more worth it? Shown only if it probably is."""
     is_open = report.reason is Reason.RUNNING and report.is_likely_to_gain
     if not ((is_open or report.still_improving) and report.forecasts):
@@ -55,7 +55,7 @@ def gains(report: ReportData) -> Table | None:
     return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
-def tolerances(report: ReportData) -> Table | None:
+def tolerances(report: Advice) -> Table | None:
     """Which tolerance? Shown only if one of them would have stopped the run."""
     if not any(each.stopped_at for each in report.tolerances):
         return None
@@ -66,7 +66,7 @@ def tolerances(report: ReportData) -> Table | None:
     return Table(("tolerance", "stop after", "saved", "lost", ""), rows)
 
 
-def parameters(report: ReportData) -> Table | None:
+def parameters(report: Advice) -> Table | None:
     rows = [] if report.best_x is None else list(_named("", report.best_x))
     return Table(("parameter", "value"), rows) if rows else None
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from runwatch.core.report import ReportData
+from runwatch.core.advice import Advice
 from runwatch.core.signal import Action, Reason
 from runwatch.display import tables
 from runwatch.display.tables import Table
@@ -27,12 +27,12 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
-def summary(report: ReportData) -> Iterator[str]:
+def summary(report: Advice) -> Iterator[str]:
     for part in parts(report):
         yield from map(printable, part.lines() if isinstance(part, Table) else [part])
 
 
-def parts(report: ReportData) -> Iterator[str | Table]:
+def parts(report: Advice) -> Iterator[str | Table]:
     """Sentences and tables, each only where it has something to say."""
     yield f"{_headline(report)}: {report.message or 'no reason given'}."
     best = "No best value" if report.best_value is None else f"Best value {report.best_value:.10g}"
@@ -53,7 +53,7 @@ def parts(report: ReportData) -> Iterator[str | Table]:
     yield from report.notes
 
 
-def _headline(report: ReportData) -> str:
+def _headline(report: Advice) -> str:
     if report.reason is Reason.CONVERGED and not report.evidence.is_confirmed:
         return "Converged in one search" if report.evidence.searches == 1 else "Converged once"
     return _HEADLINES[report.reason] + (" while still improving" if report.still_improving else "")
@@ -63,7 +63,7 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _trust(report: ReportData) -> Iterator[str]:
+def _trust(report: Advice) -> Iterator[str]:
     """What the best value rests on, and what to try next if that is little."""
     evidence, found = report.evidence, []
     if not report.records or all(search.is_flat for search in report.searches):
@@ -86,13 +86,13 @@ def _trust(report: ReportData) -> Iterator[str]:
         yield f"No second search has confirmed it. To check for better, {_next_step(report)}."
 
 
-def _next_step(report: ReportData) -> str:
+def _next_step(report: Advice) -> str:
     if Action.RESTART in report.unused_actions:
         return 'use policy="auto"'
     return "give it a larger budget" if "restart" in report.policies else "run it with another seed"
 
 
-def _actions(report: ReportData) -> Iterator[str]:
+def _actions(report: Advice) -> Iterator[str]:
     taken = [signal for signal in report.signals if signal.taken]
     if report.restarts:
         near = sum(s.action is Action.RESTART and s.centre is not None for s in taken)
@@ -107,7 +107,7 @@ def _actions(report: ReportData) -> Iterator[str]:
         yield f"{_counted(count, _REFINEMENTS.get(method, method))} ({cost:,} evaluations)"
 
 
-def _what_stop_would_have_done(report: ReportData) -> str:
+def _what_stop_would_have_done(report: Advice) -> str:
     if report.would_stop is None:
         return "runwatch would not have stopped this run."
     verdict = "more than" if report.premature else "within"

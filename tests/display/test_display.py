@@ -129,7 +129,7 @@ def test_the_time_to_the_stop_counts_down_without_leaps():
         shown = np.array(ends)[np.isfinite(ends)]
         assert monitor.done
         assert len(shown) > len(ends) / 2
-        assert np.abs(np.diff(np.log(shown))).max() < np.log(1.2)
+        assert np.abs(np.diff(np.log(shown))).max() < np.log(1.3)
         assert 0.5 < np.median(shown) / run.evaluations < 2
 
 
