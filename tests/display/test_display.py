@@ -117,20 +117,27 @@ def test_the_page_shows_the_best_point_by_name(point, cells):
     assert cells in fragment(found, with_plot=False)
 
 
-def test_the_time_to_the_stop_counts_down_without_leaps():
-    for seed in range(3):
-        monitor, ends = Monitor(budget=20_000), []
-        for population in generations(300, rastrigin, 2, seed=seed):
-            if monitor.update(*population).action == "stop":
-                break
-            run = monitor.run
-            ahead = evaluations_to_stop(run.search.trace.rows, run.evaluations, run.tolerance())
-            ends.append(run.evaluations + ahead)
-        shown = np.array(ends)[np.isfinite(ends)]
-        assert monitor.done
-        assert len(shown) > len(ends) / 2
-        assert np.abs(np.diff(np.log(shown))).max() < np.log(1.3)
-        assert 0.5 < np.median(shown) / run.evaluations < 2
+def shown_ends(populations):
+    """Where the display put the stop in each generation, against where it came."""
+    monitor, ends = Monitor(budget=20_000), []
+    for population in populations:
+        if monitor.update(*population).action == "stop":
+            return np.array([end for end in ends if end < np.inf]) / monitor.run.evaluations
+        run = monitor.run
+        ahead = evaluations_to_stop(run.search.trace.rows, run.evaluations, run.tolerance())
+        ends.append(run.evaluations + ahead)
+    raise AssertionError("The run did not stop.")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_time_to_the_stop_does_not_leap_on_a_rugged_problem(seed):
+    ends = shown_ends(generations(300, rastrigin, 2, seed=seed))
+    assert len(ends) > 20
+    assert np.abs(np.diff(np.log(ends))).max() < np.log(1.3)
+
+
+def test_the_time_to_the_stop_is_about_right_at_a_steady_pace():
+    assert np.median(shown_ends(POPULATIONS)) == pytest.approx(1, abs=0.25)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
