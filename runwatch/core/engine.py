@@ -88,7 +88,7 @@ class Engine:
     def reconsider(self, limits_only: bool = False) -> Signal:
         """Ask the policies again between two generations, as a refinement brings news."""
         self.ledger.read_clock()
-        self.run.at_checkpoint = False
+        self.run.at_checkpoint, self.run.after_refinement = False, True
         policies = [p for p in self._policies if not limits_only or priority(p) < 0]
         signal = CONTINUE if self.done else self._decide(policies)
         return signal if limits_only and signal is CONTINUE else self._conclude(signal)
@@ -220,7 +220,7 @@ class Engine:
             run.settings = dict(settings)
         if self._advice:
             self._follow_up(self._advice)
-        run.at_checkpoint = False
+        run.at_checkpoint = run.after_refinement = False
         self.shield("Encoding", self._extend_search, generation, ranked)
         signal = CONTINUE if self.done else self._decide(self._policies)
         for listener in self.listeners:

@@ -1,4 +1,4 @@
-"""What is known of a local search that runs beside the population."""
+"""What is known of the local searches that run beside the population."""
 
 import math
 from dataclasses import dataclass
@@ -15,13 +15,38 @@ Outcome: TypeAlias = Literal["open", "optimum", "known", "hopeless", "rough"]
 @dataclass(eq=False)
 class Refinement:
     method: str
+    """ "descent" or "cma"."""
     start: Array
     position: Array
     """Of the best point that it found."""
     began_at: int
     """The evaluations of the whole run by then."""
+    is_wide: bool = False
+    """Whether it began over a large part of the space."""
     value: float = math.inf
     """Minimised, and inf until it has seen a feasible point."""
     cost: int = 0
     """Its evaluations, and those that its half-empty rounds left unmade."""
     outcome: Outcome = "open"
+    bound_for: float = math.inf
+    """The value of the known optimum that it neared."""
+
+
+@saved
+@dataclass(eq=False)
+class Tally:
+    """Sums over the refinements of one method, since a long run has thousands."""
+
+    latest: Refinement | None = None
+    cost: int = 0
+    ended: int = 0
+    wide: int = 0
+    short: int = 0
+    """Those that found an optimum next to their start."""
+    rough: int = 0
+    misses: int = 0
+    """Those that have ended behind the record since one last held it."""
+
+    @property
+    def open(self) -> Refinement | None:
+        return self.latest if self.latest and self.latest.outcome == "open" else None

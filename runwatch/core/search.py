@@ -30,6 +30,9 @@ class Search:
         """The evaluations of the whole run at each checkpoint, refinements included."""
         self.best_position: Array | None = None
         self.radius, self.is_narrowed = 1.0, False
+        self.is_independent = True
+        self.bound_for = math.inf
+        """The value of the known optimum that it was heading for when it was left."""
         self.lineage = started_at
         """Shared with the search near whose best point this one began."""
         self.latest: tuple[Array, Array | None] = np.empty(0), None
@@ -66,6 +69,10 @@ class Search:
         for checkpoint in range(len(self.trace)):
             then.trace = self.trace.as_of(checkpoint)
             yield then
+
+    @property
+    def reached(self) -> float:
+        return min(self.trace.best, self.bound_for)
 
     @property
     def size(self) -> int:

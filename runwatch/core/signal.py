@@ -75,8 +75,10 @@ class Signal:
     """How widely such a restart begins, as a share of how widely the first search began."""
     narrows: bool = False
     """Whether such a restart carries on the search before it, in a smaller region."""
+    bound_for: float | None = None
+    """For a restart, the value of the known optimum that the search was heading for."""
     method: str | None = None
-    """For a refinement, its kind. Without a `centre`, the open one of that kind goes on."""
+    """A refinement's kind. With no `centre`, an open one goes on, or one begins anywhere."""
     allowance: int | None = None
     """The evaluations after which the refinement is paused."""
     points: Array | None = field(default=None, compare=False, repr=False)

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
+from runwatch.core.scales import Scales
+from runwatch.model.rules import RULES
 
 
 @saved
@@ -65,6 +67,15 @@ class Space:
         """Whether every point within the bounds is valid as it is."""
         return not (self.repair or self.whole.any())
 
+    @cached_property
+    def scales(self) -> Scales:
+        return Scales(np.array([self.lower, self.upper]), np.array(self.start), self.continuous)
+
+    @cached_property
+    def linear_scales(self) -> Scales:
+        bounds = np.array([self.lower, self.upper])
+        return Scales(bounds, np.array(self.start), np.zeros(self.dimension, bool))
+
     def valid(self, points: Array) -> Array:
         points = np.minimum(np.maximum(points, self.lower), self.upper)
         if self.is_plain:
@@ -73,8 +84,17 @@ class Space:
         return np.asarray(self.repair(points), dtype=float) if self.repair else points
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        """A Latin hypercube in the start region. The points have yet to be made `valid`."""
+        """A Latin hypercube in the start region. The points have yet to be made `valid`.
+
+        Some are spread evenly over decades, since wide bounds often hide a small optimum.
+        """
         strata = rng.permuted(np.tile(np.arange(count), (self.dimension, 1)), axis=1).T
         shares = (strata + rng.random(strata.shape)) / count
         # A whole number at a bound gets as wide a share as the others.
-        return self.start[0] - self.whole / 2 + shares * (self.width + self.whole)
+        even = self.start[0] - self.whole / 2 + shares * (self.width + self.whole)
+        if self.scales.is_linear:
+            return even
+        by_decades = rng.random((count, 1)) < RULES.log_odds / (1 + RULES.log_odds)
+        return np.where(
+            by_decades & self.continuous & (self.width > 0), self.scales.decode(shares), even
+        )

@@ -11,7 +11,8 @@ from runwatch.common.errors import ModelError
 from runwatch.common.promise import highest_tie, tolerance_for
 from runwatch.common.types import Settings
 from runwatch.core.ledger import Ledger
-from runwatch.core.refinement import Refinement
+from runwatch.core.optima import Optima
+from runwatch.core.refinement import Refinement, Tally
 from runwatch.core.search import Search
 from runwatch.core.signal import Action, Signal
 from runwatch.core.space import Space
@@ -68,11 +69,15 @@ class RunState:
     """Whether the host follows a restart's `centre` and `radius`; None for the user's own loop."""
     at_checkpoint: bool = False
     """The model takes in generations 4% of the search's age apart; this is one of them."""
+    after_refinement: bool = False
+    """Whether it is a refinement that has just paused or ended, and not a generation."""
     signals: list[Signal] = field(default_factory=list)
     refinements: list[Refinement] = field(default_factory=list)
     """The local searches beside the population."""
     refined: float = math.inf
     """The lowest value that any of them found."""
+    tallies: dict[str, Tally] = field(default_factory=lambda: {"descent": Tally(), "cma": Tally()})
+    optima: Optima = field(default_factory=Optima)
     _finished: list[Search] = field(default_factory=list)
     """The earlier searches, best first: a long run has thousands."""
 
@@ -99,13 +104,18 @@ class RunState:
 
     @property
     def leader(self) -> Search:
-        """The search that found the best value of all searches."""
+        """The search that found the best value of all searches, or was about to."""
         return min([*self._finished[:1], self.search], key=_rank)
 
     @property
     def record(self) -> float:
         """The lowest value of all searches and refinements."""
-        return min(self.leader.trace.best, self.refined)
+        return min(self.leader.reached, self.refined)
+
+    @property
+    def is_refined(self) -> bool:
+        """Whether local searches run beside the population."""
+        return Action.REFINE in self.actions
 
     @property
     def is_spent(self) -> bool:
@@ -121,6 +131,10 @@ class RunState:
     def can_afford(self, evaluations: float) -> bool:
         remaining = self.ledger.remaining
         return remaining is None or remaining >= evaluations
+
+    def in_full_rounds(self, size: int) -> int:
+        """The next population size that leaves no worker idle."""
+        return size + -size % self.workers
 
     def in_user_sign(self, minimised: Any) -> Any:
         return self.ledger.signed(minimised)
@@ -149,9 +163,9 @@ class RunState:
         ranked = heapq.merge(self._finished, [self.search], key=_rank)
         lineages, close = set(), highest_tie(self.refined, tolerance)
         for search in (s for s in ranked if s.feasible and not s.is_flat):
-            if search.trace.best > close:
+            if search.reached > close:
                 break
-            close = min(close, highest_tie(search.trace.best, tolerance))
+            close = min(close, highest_tie(search.reached, tolerance))
             lineages.add(search.lineage)
         return len(lineages)
 
@@ -160,9 +174,26 @@ class RunState:
         search = Search(self.model, self.evaluations)
         if signal.centre is not None:
             search.radius, search.is_narrowed = signal.radius, signal.narrows
+            search.is_independent = signal.narrows and self.search.is_independent
             search.lineage = (self.search if signal.narrows else self.leader).lineage
+        self._close_search(signal)
         bisect.insort(self._finished, self.search, key=_rank)
         self.searches.append(search)
+
+    def _close_search(self, signal: Signal) -> None:
+        search = self.search
+        if signal.bound_for is not None:
+            search.bound_for = self.in_user_sign(signal.bound_for)
+        if signal.narrows or not search.feasible or search.is_flat:
+            return
+        if search.is_independent:
+            self.optima.count("global", search.reached)
+        if (
+            self.space
+            and search.best_position is not None
+            and search.spread <= (signal.tolerance or 0)
+        ):
+            self.optima.add(self.space.scales.encode(search.best_position), search.trace.best)
 
     def forecast(self, generations: int | None = None) -> Forecast:
         """The current search's gain over that many generations, or to the end of the budget."""
@@ -178,4 +209,4 @@ class RunState:
 
 
 def _rank(search: Search) -> tuple[bool, float]:
-    return not search.feasible, search.trace.best
+    return not search.feasible, search.reached

@@ -76,9 +76,10 @@ class HostedRun(LiveRun):
 
     def open(self, size: int, may_shrink: bool = False) -> int:
         """Before any evaluation: the first generation's size. One over the budget is refused."""
+        may_shrink = may_shrink and self._learn_space()
         wanted = [choose(self.run, size) for choose in self.plan.declared("first_size")]
         smaller = max(min(wanted, default=size), self.ledger.workers, self.executor.smallest_size)
-        if may_shrink and smaller < size and self._learn_space():
+        if may_shrink and smaller < size:
             message = f"population {size} -> {smaller}: a small one finds a first optimum sooner"
             self.advise(Signal(Action.RETUNE, message, population=smaller))
             self.applied()

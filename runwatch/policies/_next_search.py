@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from runwatch.common.promise import highest_tie
+from runwatch.common.types import Array
 from runwatch.core.search import Search
-from runwatch.core.signal import Signal
+from runwatch.core.signal import Action, Signal
 from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.trace import SMALLEST_POPULATION
+from runwatch.encodings.tuning import ADAPTIVE
+from runwatch.model.rules import RULES
 
 
 class _Hops(NamedTuple):
@@ -23,6 +26,35 @@ _AFTER_A_RETURN, _AFTER_A_MISS = 2.0, 0.6
 _NARROWING = 0.05
 _NARROWEST = 1e-8
 _MOST_GROWTH = 16
+_TURNS_OF_A_ROUND = 6
+
+
+def adaptive_size(run: RunState, growths: int = 0) -> int:
+    assert run.space is not None
+    first = RULES.size + RULES.size_per_variable * run.space.dimension
+    return run.in_full_rounds(int(first * min(RULES.growth**growths, _MOST_GROWTH)))
+
+
+def steered(signal: Signal, run: RunState, near: bool, grow: bool) -> Signal:
+    """Under adaptive control, hops and fresh searches take turns. Now and then the host has one.
+
+    The user may know better: a host can have operators that were made for the problem.
+    """
+    if signal.narrows:
+        return replace(signal, settings=ADAPTIVE, population=adaptive_size(run))
+    turn = 1 + sum(signal.action is Action.RESTART and not signal.narrows for signal in run.signals)
+    signal = replace(signal, population=adaptive_size(run, min(turn, 20) if grow else 0))
+    if turn % _TURNS_OF_A_ROUND == 0:
+        return signal
+    if near and turn % 2 and (best := _best_position(run)) is not None:
+        signal = replace(signal, centre=tuple(best.tolist()), radius=RULES.hop_radius)
+    return replace(signal, settings=ADAPTIVE)
+
+
+def _best_position(run: RunState) -> Array | None:
+    if run.refined < run.leader.trace.best:
+        return min(run.refinements, key=lambda each: each.value).position
+    return run.leader.best_position
 
 
 def is_wide(search: Search) -> bool:

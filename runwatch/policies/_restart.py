@@ -12,6 +12,8 @@ from runwatch.core.search import Search
 from runwatch.core.signal import Action, Signal
 from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
+from runwatch.encodings.tuning import ADAPTIVE
+from runwatch.model.rules import RULES
 from runwatch.policies import _next_search
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
 
@@ -29,6 +31,7 @@ _SHARE_OF_A_SEARCH = 0.25
 """A new search needs at least this share of what the best one took."""
 _GENERATIONS_TO_NARROW = 40
 _FLAT_CHECKPOINTS = 40
+_OPENING_SIGNALS = 3
 
 
 @saved
@@ -60,43 +63,75 @@ class Restart:
         if not search.feasible or run.model.manifest.horizon:
             return None
         tolerance = run.tolerance(self.atol, self.rtol)
+        near = {self.near, run.can_restart_near} - {None} == {True}  # One says yes, and neither no.
+        is_steered = run.is_refined and bool(run.space) and _was_handed_over(run)
         if search.is_flat or tolerance is None:
             if len(search.trace) < _FLAT_CHECKPOINTS or not _has_room(run):
                 return None
-            return Signal(Action.RESTART, "every value of this search has been the same")
-        if run.awaits_schedule(tolerance):
+            signal = Signal(Action.RESTART, "every value of this search has been the same")
+        elif (found := self._reason(run, tolerance, near)) is None:
             return None
-        if (risk := self.risk or run.terms.risk) and _have_agreed(run, tolerance, risk):
+        elif is_steered or found.narrows:
+            signal = found
+        else:
+            signal = _next_search.placed(found, run, tolerance) if near else found
+            return _next_search.sized(signal, run, tolerance) if self.grow else signal
+        return _next_search.steered(signal, run, near, self.grow) if is_steered else signal
+
+    def _reason(self, run: RunState, tolerance: float, near: bool) -> Signal | None:
+        """Why the search should end, if it should."""
+        search, risk = run.search, self.risk or (None if run.is_refined else run.terms.risk)
+        if run.awaits_schedule(tolerance) or (risk and _have_agreed(run, tolerance, risk)):
             return None
-        near = {self.near, run.can_restart_near} - {None} == {True}  # One says yes, and neither no.
-        is_open = search.spread > tolerance and run.deficit <= _WITHIN_REACH * search.spread
+        if _has_room(run) and (known := heading_for(run, tolerance)) is not None:
+            value = run.in_user_sign(known)
+            message = f"this search is heading for the known optimum of {value:.6g}"
+            return Signal(Action.RESTART, message, tolerance=tolerance, bound_for=value)
+        reach = RULES.reach if run.is_refined else _WITHIN_REACH
+        is_open = search.spread > tolerance and run.deficit <= reach * search.spread
         # An open search may yet be narrowed, and one of samples may yet close in by itself.
         if is_open and (near or not search.keeps_its_best):
             if not _has_stalled(search):
                 return None
             if near and _can_narrow(run, tolerance):
                 return _narrow(run, tolerance)
-        return self._leave(run, tolerance, near) if _has_room(run) else None
+        return _leave(run, tolerance) if _has_room(run) else None
 
-    def _leave(self, run: RunState, tolerance: float, near: bool) -> Signal | None:
-        search, is_leading = run.search, run.deficit <= tolerance
-        if is_leading and not search.has_settled(tolerance / 3):
-            return None
-        # The time that a fresh search would take is what this one gets to prove itself.
-        horizon = min(max(run.leader.length, search.trace.evaluations), run.remaining or math.inf)
-        chance, when_fresh = _chances(search, tolerance + run.deficit, horizon)
-        # Searches are alike, so the next is the best of n + 1 with a chance of 1 / (n + 1) at most.
-        fresh = min(1 / (len(run.searches) + 1), max(when_fresh, _NEGLIGIBLE))
-        if chance >= (_LEADER_IS_DONE if is_leading else _CAUTION * fresh):
-            return None
-        signal = Signal(
-            Action.RESTART,
-            f"this search has a {chance:.1%} chance of beating the best value by {tolerance:.3g}",
-            tolerance=tolerance,
-            probability=chance,
-        )
-        signal = _next_search.placed(signal, run, tolerance) if near else signal
-        return _next_search.sized(signal, run, tolerance) if self.grow else signal
+
+def heading_for(run: RunState, tolerance: float) -> float | None:
+    """The value of the known optimum that the better half of the members have gathered round."""
+    values, positions = run.search.latest
+    if run.space is None or positions is None:
+        return None
+    places = run.space.scales.encode(positions[values.argsort()[: (len(values) + 1) // 2]])
+    if places.std(axis=0).max() >= RULES.gathered:
+        return None
+    return run.optima.near(places[0], 3 * RULES.gathered, run.search.trace.best + tolerance)
+
+
+def _was_handed_over(run: RunState) -> bool:
+    """Whether `Retune` has put the first search under adaptive control."""
+    retunes = (s for s in run.signals[:_OPENING_SIGNALS] if s.action is Action.RETUNE and s.taken)
+    return any(signal.settings == ADAPTIVE for signal in retunes)
+
+
+def _leave(run: RunState, tolerance: float) -> Signal | None:
+    search, is_leading = run.search, run.deficit <= tolerance
+    if is_leading and not search.has_settled(tolerance / 3):
+        return None
+    # The time that a fresh search would take is what this one gets to prove itself.
+    horizon = min(max(run.leader.length, search.trace.evaluations), run.remaining or math.inf)
+    chance, when_fresh = _chances(search, tolerance + run.deficit, horizon)
+    # Searches are alike, so the next is the best of n + 1 with a chance of 1 / (n + 1) at most.
+    fresh = min(1 / (len(run.searches) + 1), max(when_fresh, _NEGLIGIBLE))
+    if chance >= (_LEADER_IS_DONE if is_leading else _CAUTION * fresh):
+        return None
+    return Signal(
+        Action.RESTART,
+        f"this search has a {chance:.1%} chance of beating the best value by {tolerance:.3g}",
+        tolerance=tolerance,
+        probability=chance,
+    )
 
 
 def fresh_search_may_gain(run: RunState, tolerance: float, risk: float) -> bool:

@@ -12,11 +12,13 @@ from runwatch.core.search import Search
 from runwatch.core.signal import Action, Signal
 from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
-from runwatch.encodings.tuning import FAMILIES, Family, state_of
+from runwatch.encodings.tuning import ADAPTIVE, FAMILIES, Family, state_of
 from runwatch.model.graph import Graph, shipped
 from runwatch.model.manifest import Stored
+from runwatch.model.rules import RULES
 from runwatch.policies import _step_size
 from runwatch.policies._base import OPTIONS, NonNegative
+from runwatch.policies._next_search import adaptive_size
 
 FIRST_CHECKPOINT = 4
 CHECKPOINTS_APART = 8
@@ -27,11 +29,12 @@ _HEALTHY_CONTRACTION = 1.5
 @saved
 @dataclass(frozen=True, config=OPTIONS)
 class Retune:
-    """Change F, CR, strategy or their control (DE), w, c1 and c2 (PSO), or sigma (CMA-ES).
+    """Change F, CR, strategy, control and size (DE), w, c1 and c2 (PSO), or sigma (CMA-ES).
 
     A run is left alone unless the change is forecast to save at least `margin` of the evaluations.
     With `reopen`, a CMA-ES that has converged is widened again, to look for a better optimum.
-    Beside `Stop` or `Restart`, those decide what becomes of it instead.
+    Beside `Stop` or `Restart`, those decide what becomes of it instead. Beside `Refine`, any
+    host that allows it is handed to a small population under adaptive control at once.
     """
 
     margin: NonNegative = 0.1
@@ -41,9 +44,21 @@ class Retune:
     priority: ClassVar = 3
     role: ClassVar = "retune"
 
+    def first_size(self, run: RunState, size: int) -> int:
+        if not (run.space and Action.REFINE in run.actions):
+            return size
+        return run.in_full_rounds(int(RULES.first_size) + run.space.dimension)
+
     def decide(self, run: RunState) -> Signal | None:
-        if not run.at_checkpoint or run.is_spent:
+        control = run.settings.get("control")
+        if not run.at_checkpoint or run.is_spent or control == "adaptive":
             return None
+        if control and Action.REFINE in run.actions and run.space:
+            # Only a later search that `Restart` has given to the host is left to it.
+            why = "beside refinements, a small adaptive population does best"
+            return (
+                None if len(run.searches) > 1 else _change(run, ADAPTIVE, why, adaptive_size(run))
+            )
         if "sigma" in run.settings:
             return self._widen(run)
         search = run.search
@@ -58,7 +73,7 @@ class Retune:
         if not widening:
             return None
         factor, why = widening
-        return _change(run.settings, {"sigma": factor * run.settings["sigma"]}, why)
+        return _change(run, {"sigma": factor * run.settings["sigma"]}, why)
 
     def _choose(self, run: RunState, family: Family) -> Signal | None:
         search, current = run.search, run.settings
@@ -69,7 +84,11 @@ class Retune:
         if not saving > self.margin:
             return None
         chosen = candidates[costs[1:].argmin()]
-        return _change(current, chosen, f"forecast to save {saving:.0%} of the evaluations")
+        # With no refinements and no restarts to fall back on, the population stays larger.
+        size = (
+            min(2 * adaptive_size(run), search.size) if chosen == ADAPTIVE and run.space else None
+        )
+        return _change(run, chosen, f"forecast to save {saving:.0%} of the evaluations", size)
 
 
 def _is_closing_in(search: Search) -> bool:
@@ -83,11 +102,13 @@ def _model(family: str) -> Graph[Stored]:
     return Graph(*Stored.read(shipped(f"retune-{family}")))
 
 
-def _change(current: Settings, chosen: Settings, why: str) -> Signal:
+def _change(run: RunState, chosen: Settings, why: str, size: int | None = None) -> Signal:
+    current, size = run.settings, None if size == run.search.size else size
     new = {name: value for name, value in chosen.items() if value != current[name]}
     old = {name: current[name] for name in new}
     steps = ", ".join(f"{name} {_short(old[name])} -> {_short(new[name])}" for name in new)
-    return Signal(Action.RETUNE, f"{steps}: {why}", settings=new, previous=old)
+    steps += f", population {run.search.size} -> {size}" if size else ""
+    return Signal(Action.RETUNE, f"{steps}: {why}", settings=new, previous=old, population=size)
 
 
 def _short(value: object) -> str:

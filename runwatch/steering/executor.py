@@ -1,8 +1,6 @@
 """Carry out the policies' signals on any host, and record what was applied."""
 
-import math
 import zlib
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,17 +10,15 @@ from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array, Settings
 from runwatch.core.engine import Engine
 from runwatch.core.generation import Generation
-from runwatch.core.refinement import Outcome, Refinement
 from runwatch.core.signal import CONTINUE, Action, Signal
 from runwatch.core.space import Space
 from runwatch.steering.adaptive import AdaptivePopulation
 from runwatch.steering.commands import Command, Configure, Control, Reseed, Resize, commands_for
-from runwatch.steering.descent import descend
 from runwatch.steering.driver import Population, Start, can_stand_in
-from runwatch.steering.job import Job, Results
+from runwatch.steering.job import Job, Results, advanced
+from runwatch.steering.refining import Refiner
 
 SMALLEST_SIZE = 5
-_REFINERS: dict[str, Callable[..., Job[Outcome]]] = {"descent": descend}
 
 
 class CalledBack(Exception):
@@ -42,7 +38,7 @@ class Executor:
         """The evaluations that it has asked for."""
         self._users_settings: dict[str, Any] = {}
         self._rng: np.random.Generator | None = None
-        self._paused: dict[str, tuple[Refinement, Job[Outcome], Array]] = {}
+        self._refiner = Refiner()
 
     def settings(self) -> Settings | None:
         """The host's, and who makes the generations where runwatch could."""
@@ -57,7 +53,8 @@ class Executor:
         engine = self.engine
         while not engine.done:
             if signal.action is Action.REFINE:
-                yield from self._refine(signal)
+                engine.ledger.steer()
+                yield from self._refiner.refine(signal, engine, self.rng, self._evaluate)
                 signal = engine.reconsider()
             elif self.driver is None:
                 return signal
@@ -74,11 +71,7 @@ class Executor:
 
     def give_up(self) -> None:
         """After a fault, the host goes on by itself."""
-        self.population, self._paused = None, {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A solver in full flight cannot be stored. Its best point so far is in the ledger.
-        return vars(self) | {"_paused": {}}
+        self.population, self._refiner = None, Refiner()
 
     @property
     def rng(self) -> np.random.Generator:
@@ -171,18 +164,17 @@ class Executor:
         return AdaptivePopulation(seen.positions, minimised, seen.violation)
 
     def _for_host(self, members: AdaptivePopulation) -> Population:
-        assert members.values is not None
         values = self.host_sign * members.values
         return Population(values, members.positions.copy(), members.violation)
 
     def _make_generation(self, members: AdaptivePopulation) -> Job[Signal]:
         engine, before = self.engine, self.spent
-        if len(members.positions) > engine.ledger.room:
+        if members.cost > engine.ledger.room:
             engine.budget_spent(stop=True)
             return engine.final_signal
         step = members.step(self._space, self.rng)
-        results = yield from self._evaluate(next(step))
-        _send(step, results)
+        results, _ = yield from self._evaluate(next(step))
+        advanced(step, results)
         values = engine.ledger.signed(members.values)
         generation = Generation(values, members.positions, members.violation, self.spent - before)
         signal = engine.show(generation, self.settings())
@@ -194,46 +186,8 @@ class Executor:
             engine.ended_by(rule)
         return signal
 
-    def _refine(self, signal: Signal) -> Job[None]:
-        engine, run, method = self.engine, self.engine.run, signal.method or "descent"
-        engine.ledger.steer()
-        if signal.centre is not None:
-            start = self._space.valid(np.array([signal.centre]))[0]
-            own = Refinement(method, start, start, run.evaluations)
-            run.refinements.append(own)
-            job = _REFINERS[method](own, signal, run, self.rng)
-            points = _send(job, None)
-        elif method in self._paused:
-            own, job, points = self._paused.pop(method)
-        else:  # It was left behind in a checkpoint.
-            for lost in run.refinements:
-                lost.outcome = "hopeless" if lost.outcome == "open" else lost.outcome
-            return
-        until = own.cost + (signal.allowance or math.inf)
-        is_first = True
-        while not isinstance(points, str):
-            if own.cost >= until or engine.done:
-                self._paused[method] = own, job, points
-                return
-            if len(points) > engine.ledger.room:
-                engine.budget_spent(stop=True)
-                return
-            paid = self.spent + engine.ledger.idle
-            results = yield from self._evaluate(points)
-            if is_first:
-                is_first = False
-                engine.applied()
-            own.cost += self.spent + engine.ledger.idle - paid
-            values = results.feasible_values
-            if (lowest := values.item(leader := int(values.argmin()))) < own.value:
-                own.value, own.position = lowest, points[leader]
-                run.refined = min(run.refined, lowest)
-            engine.reconsider(limits_only=True)
-            points = _send(job, results)
-        own.outcome = points  # type: ignore[assignment]
-
-    def _evaluate(self, points: Array) -> Job[Results]:
-        """Points that are known to be infeasible cost nothing, and never reach the objective."""
+    def _evaluate(self, points: Array) -> Job[tuple[Results, int]]:
+        """The results and their cost. Points known to be infeasible never reach the objective."""
         ledger, screen = self.engine.ledger, self._space.constraints
         # A host that only asks and tells gives its own points to the workers that are left.
         fills_rounds = hasattr(self.driver, "ask") and not hasattr(self.driver, "evaluate")
@@ -241,8 +195,8 @@ class Executor:
         if screen is None:
             self.spent += len(points)
             results = yield points
-            ledger.idle += -len(points) % workers
-            return results
+            ledger.idle += (idle := -len(points) % workers)
+            return results, len(points) + idle
         screened = Results(np.full(len(points), np.inf), screen(points))
         feasible = screened.violation == 0
         self.spent += (count := int(np.count_nonzero(feasible)))
@@ -250,13 +204,5 @@ class Executor:
             results = yield points[feasible]
             screened.values[feasible] = results.feasible_values
         # A batch that costs nothing is charged a little, or a hopeless run would never end.
-        ledger.idle += -count % workers if count else 1
-        return screened
-
-
-def _send(job: Job, results: Results | None) -> Any:
-    """The job's next points, or what it returns."""
-    try:
-        return job.send(results)  # type: ignore[arg-type]
-    except StopIteration as end:
-        return end.value
+        ledger.idle += (idle := -count % workers if count else 1)
+        return screened, count + idle

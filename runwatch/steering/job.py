@@ -48,6 +48,14 @@ def as_job(solve: Callable[[Callable[[Array], Results]], T]) -> Job[T]:
     return handed
 
 
+def advanced(job: Job[T], results: Results | None) -> Array | T:
+    """The job's next points, or what it returns."""
+    try:
+        return job.send(results)  # type: ignore[arg-type]
+    except StopIteration as end:
+        return end.value
+
+
 class Errand:
     """One batch of a job's points, handed out and answered in any order."""
 

@@ -1,6 +1,5 @@
 """What must hold for every host that runwatch steers, against the real libraries."""
 
-
 import numpy as np
 import pytest
 

@@ -1,0 +1,44 @@
+"""Coordinates in which all variables are alike, whatever their units."""
+
+import numpy as np
+
+from runwatch.common.checkpoint import saved
+from runwatch.common.types import Array
+from runwatch.model.rules import RULES
+
+
+@saved
+class Scales:
+    """Maps a region onto the unit box, by logarithms for bounded variables of one sign.
+
+    A rate between 1e-6 and 10 then moves as readily from 1e-5 to 1e-4 as from 1 to 10.
+    """
+
+    def __init__(self, bounds: Array, region: Array, continuous: Array) -> None:
+        """`bounds` and `region` have a lower and an upper row."""
+        nearest, farthest = np.sort(np.abs(bounds), axis=0)
+        self._is_log = ((bounds[0] >= 0) | (bounds[1] <= 0)) & continuous & (farthest < np.inf)
+        self.is_linear = not self._is_log.any()
+        self._sign = np.where(bounds[1] <= 0, -1.0, 1.0)
+        # A bound such as 1e-300 stands for 0, and says nothing of the variable's scale.
+        is_from_zero = self._is_log & (nearest <= 1e-15 * farthest)
+        self._shift = np.where(is_from_zero, RULES.zero_shift * farthest, 0.0)
+        self._origin, high = self._warped(region)
+        self._width = np.where(high != self._origin, high - self._origin, 1.0)
+        self.lower, self.upper = self.encode(bounds)
+
+    def encode(self, points: Array) -> Array:
+        return (self._warped(points) - self._origin) / self._width
+
+    def decode(self, coordinates: Array) -> Array:
+        warped = self._origin + coordinates * self._width
+        if self.is_linear:
+            return warped
+        sizes = np.exp(warped * self._is_log)
+        return np.where(self._is_log, self._sign * (sizes - self._shift), warped)
+
+    def _warped(self, points: Array) -> Array:
+        if self.is_linear:
+            return points
+        sizes = np.maximum(self._sign * points + self._shift, 1e-300)
+        return np.where(self._is_log, np.log(sizes), points)

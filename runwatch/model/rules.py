@@ -1,0 +1,83 @@
+"""The fitted numbers behind steering. `python -m benchmarks.fitting` makes them."""
+
+import json
+from dataclasses import dataclass
+
+from runwatch.model.graph import shipped
+
+RULES_FILE = shipped("steering") / "rules.json"
+
+
+@dataclass
+class Rules:
+    """Distances are shares of the start region. A ratio is to the population's evaluations."""
+
+    first_size: float
+    """Members of the host's first generation, beside one for each variable."""
+    size: float
+    size_per_variable: float
+    growth: float
+    """Of the population, from one search to the next."""
+    log_odds: float
+    """That a fresh point is drawn evenly over decades, where a variable has one sign."""
+    zero_shift: float
+    """Added before the logarithm where a bound is 0, as a share of the other bound."""
+    hop_radius: float
+    gathered: float
+    """A population this narrow around a known optimum is left."""
+    reach: float
+    """A search this many of its own spreads behind the record is still in the race."""
+
+    elite: float
+    """The share of the members that mutations lead towards."""
+    pressure: float
+    """How strongly the first partner of a mutation is chosen by rank; 1 for not at all."""
+    learning_rate: float
+    archive: float
+    """Beaten members that are kept, for each living one."""
+    trend_gap: float
+    """The share by which a search grows between two quadratic fits."""
+
+    first_step: float
+    softening: float
+    """A descent follows the logarithm of values above this share of its first one."""
+    patience: float
+    """A descent is dropped when this many times its recent gain would not reach the record."""
+    same_basin: float
+    """A descent this near a better optimum is dropped."""
+    new_basin: float
+    """A member this many spreads from all earlier descents may begin another."""
+    fresh_odds: float
+    """That a descent begins from a fresh point, while descents travel far."""
+    short: float
+    """A descent that ends this near its start has found a rugged landscape."""
+    descent_ratio: float
+    descent_floor: float
+    per_descent: float
+    per_short: float
+    per_rough: float
+    """These three lower the logarithm of the descents' ratio."""
+    descent_by_forecast: float
+    """Multiplies that ratio where the population is sure to beat the record; 1 for no effect."""
+
+    cma_floor: float
+    cma_rough: float
+    """Its ratio where no descent finds a slope."""
+    cma_lead: float
+    """Added to its ratio while it holds the record."""
+    per_miss: float
+    cma_by_forecast: float
+    cma_head_start: float
+    """Evaluations for each variable that count as the population's, so that CMA-ES begins soon."""
+    cma_near: float
+    cma_wide: float
+    """Its first step size from a kink, and from the best member."""
+    cma_size: float
+    cma_growth: float
+    cma_speed: float
+    """Multiplies the usual learning rates of the covariance."""
+    cma_patience: float
+    """It is dropped when it lies this many of its spreads behind the record."""
+
+
+RULES = Rules(**json.loads(RULES_FILE.read_bytes()))

@@ -1,0 +1,137 @@
+"""CMA-ES as a local search, for where a descent finds no slope to follow.
+
+It is the active variant, with the constants of N. Hansen, "The CMA Evolution Strategy: A Tutorial"
+(arXiv 1604.00772), whose equations are cited.
+"""
+
+import math
+
+import numpy as np
+
+from runwatch.common.types import Array
+from runwatch.core.refinement import Outcome, Refinement
+from runwatch.core.signal import Signal
+from runwatch.core.state import RunState
+from runwatch.model.rules import RULES
+from runwatch.steering.job import Job
+
+_MARGIN = 0.03
+_PRECISION = 0.3
+"""The share of the tolerance to which it converges."""
+_RECENT = 6
+
+
+class Distribution:
+    """A normal distribution that moves towards the best of its samples."""
+
+    def __init__(self, mean: Array, sigma: float, size: int) -> None:
+        n = len(mean)
+        self.mean, self.sigma, self.size, self.age = mean, sigma, size, 0
+        raw = math.log((size + 1) / 2) - np.log(np.arange(1, size + 1))  # (49)
+        good, bad = raw[raw > 0], raw[raw <= 0]
+        self._parents, self._mass = len(good), good.sum() ** 2 / (good @ good)
+        mass = self._mass
+        self._c_sigma = (mass + 2) / (n + mass + 5)  # (55)
+        self._damping = 1 + 2 * max(0, math.sqrt((mass - 1) / (n + 1)) - 1) + self._c_sigma
+        self._c_path = (4 + mass / n) / (n + 4 + 2 * mass / n)  # (56)
+        self._c_one = RULES.cma_speed * 2 / ((n + 1.3) ** 2 + mass)  # (57)
+        self._c_mu = min(
+            1 - self._c_one, RULES.cma_speed * 2 * (mass - 1.75 + 1 / mass) / ((n + 2) ** 2 + mass)
+        )
+        against = min(  # (50) to (52)
+            1 + self._c_one / self._c_mu,
+            1 + 2 * bad.sum() ** 2 / (bad @ bad) / (mass + 2),
+            (1 - self._c_one - self._c_mu) / (n * self._c_mu),
+        )
+        self._weights = np.append(good / good.sum(), -against * bad / bad.sum())  # (53)
+        self._kept = 1 - self._c_one - self._c_mu * self._weights.sum()
+        self._covariance, self._root = np.eye(n), np.eye(n)
+        self._sigma_path, self._path = np.zeros(n), np.zeros(n)
+        self._normal = self._steps = np.empty((size, n))
+        self._decompose_every = 1 + int(0.3 / (n * (self._c_one + self._c_mu)))
+
+    @property
+    def width(self) -> float:
+        return self.sigma * math.sqrt(self._covariance.diagonal().max())
+
+    def sample(self, rng: np.random.Generator) -> Array:
+        self._normal = rng.standard_normal((self.size, len(self.mean)))
+        self._steps = self._normal @ self._root
+        return self.mean + self.sigma * self._steps
+
+    def update(self, order: Array) -> None:
+        """`order` ranks the latest samples, best first."""
+        n, parents, weights = len(self.mean), self._parents, self._weights
+        normal, steps = self._normal[order], self._steps[order]
+        move = weights[:parents] @ steps[:parents]
+        self.mean = self.mean + self.sigma * move  # (42)
+        self.age += 1
+        rate = self._c_sigma
+        self._sigma_path *= 1 - rate  # (43)
+        self._sigma_path += math.sqrt(rate * (2 - rate) * self._mass) * (
+            weights[:parents] @ normal[:parents]
+        )
+        length = math.sqrt(self._sigma_path @ self._sigma_path / (n - 0.5))
+        self.sigma *= math.exp(min(1, rate / self._damping * (length - 1)))  # (44)
+        rate = self._c_path
+        self._path *= 1 - rate  # (45)
+        if length < 1.4 + 2 / (n + 1):
+            self._path += math.sqrt(rate * (2 - rate) * self._mass) * move
+        weights = weights.copy()
+        weights[parents:] *= n / np.square(normal[parents:]).sum(axis=1)  # (46)
+        self._covariance *= self._kept  # (47)
+        self._covariance += (self._c_one * self._path)[:, None] * self._path
+        self._covariance += (steps.T * (self._c_mu * weights)) @ steps
+        if self.age % self._decompose_every == 0:
+            variances, axes = np.linalg.eigh(self._covariance)
+            self._root = (axes * np.sqrt(np.maximum(variances, 1e-20 * variances[-1]))) @ axes.T
+
+
+def evolve(
+    own: Refinement, signal: Signal, run: RunState, rng: np.random.Generator
+) -> Job[Outcome]:
+    space = run.space
+    assert space is not None
+    scales, tolerance = space.scales, run.tolerance() or 0.0
+    size = signal.population or 4 + int(3 * math.log(space.dimension))
+    distribution = Distribution(scales.encode(own.start), signal.radius, size)
+    patience = 10 + 30 * space.dimension // size
+    lowest: list[float] = []
+    medians: list[float] = []
+    while 1e-14 < distribution.width < 1e6:
+        samples = _folded(distribution.sample(rng), scales.lower, scales.upper)
+        results = yield space.valid(scales.decode(samples))
+        values, violation = results.feasible_values, results.violation
+        order = values.argsort() if violation is None else np.lexsort((values, violation))
+        distribution.update(order)
+        lowest.append(values.item(order[0]))
+        medians.append(values.item(order[size // 2]))
+        if (age := distribution.age) <= _RECENT:
+            continue
+        if age < patience and medians[-1] == min(lowest) == lowest[0]:  # It began on a plateau.
+            distribution.sigma = min(1.5 * distribution.sigma, 0.5)
+            continue
+        spread = max(medians[-1], *lowest[-_RECENT:]) - min(lowest[-_RECENT:])
+        if spread <= _PRECISION * tolerance:
+            return "optimum"
+        if age > patience / 2 and own.value - run.record > RULES.cma_patience * spread:
+            return "hopeless"
+        if age > 4 * patience and age % 10 == 0 and _has_stalled(medians):
+            break
+    return "rough"
+
+
+def _has_stalled(medians: list[float]) -> bool:
+    sixth = len(medians) // 6
+    return not np.median(medians[-sixth:]) < np.median(medians[-2 * sixth : -sixth])
+
+
+def _folded(samples: Array, lower: Array, upper: Array) -> Array:
+    """Mirrored into the bounds, and flattened near them, so that a bound is a smooth minimum."""
+    if ((samples > lower + _MARGIN) & (samples < upper - _MARGIN)).all():
+        return samples
+    for sign, bound in ((1, lower), (-1, upper)):
+        depth = np.abs(sign * (samples - bound) + _MARGIN)
+        inside = np.where(depth < 2 * _MARGIN, depth**2 / (4 * _MARGIN), depth - _MARGIN)
+        samples = np.where(np.isfinite(bound), bound + sign * inside, samples)
+    return samples

@@ -1,0 +1,94 @@
+"""Run one refinement, and keep its books."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from runwatch.common.checkpoint import saved
+from runwatch.common.promise import highest_tie
+from runwatch.common.types import Array
+from runwatch.core.engine import Engine
+from runwatch.core.refinement import Outcome, Refinement
+from runwatch.core.signal import Signal
+from runwatch.core.state import RunState
+from runwatch.model.rules import RULES
+from runwatch.steering.descent import descend
+from runwatch.steering.evolution_strategy import evolve
+from runwatch.steering.job import Job, Results, advanced
+
+_METHODS: dict[str, Callable[..., Job[Outcome]]] = {"descent": descend, "cma": evolve}
+
+
+@saved
+class Refiner:
+    def __init__(self) -> None:
+        self._paused: dict[str, tuple[Job[Outcome], Array | Outcome]] = {}
+
+    def __getstate__(self) -> dict[str, dict]:
+        # A solver in full flight cannot be stored. Its best point so far is in the ledger.
+        return {"_paused": {}}
+
+    def refine(
+        self,
+        signal: Signal,
+        engine: Engine,
+        rng: np.random.Generator,
+        evaluate: Callable[[Array], Job[tuple[Results, int]]],
+    ) -> Job[None]:
+        """`evaluate` gives the results, and what they cost."""
+        run, method = engine.run, signal.method or "descent"
+        tally = run.tallies[method]
+        if tally.open and (signal.centre is not None or method not in self._paused):
+            _conclude(tally.open, "hopeless", run)
+        if own := tally.open:
+            job, points = self._paused.pop(method)
+        else:
+            own = tally.latest = _begin(signal, method, run, rng)
+            job = _METHODS[method](own, signal, run, rng)
+            points = advanced(job, None)
+        until, is_applied = own.cost + (signal.allowance or math.inf), False
+        while not isinstance(points, str):
+            if len(points) > engine.ledger.room:
+                engine.budget_spent(stop=True)
+            if own.cost >= until or engine.done:
+                self._paused[method] = job, points
+                return
+            results, cost = yield from evaluate(points)
+            if not is_applied:
+                is_applied = True
+                engine.applied()
+            own.cost, tally.cost = own.cost + cost, tally.cost + cost
+            values = results.feasible_values
+            if (lowest := values.item(leader := int(values.argmin()))) < own.value:
+                own.value, own.position = lowest, points[leader]
+                run.refined = min(run.refined, lowest)
+            engine.reconsider(limits_only=True)
+            points = advanced(job, results)
+        _conclude(own, points, run)
+
+
+def _begin(signal: Signal, method: str, run: RunState, rng: np.random.Generator) -> Refinement:
+    assert run.space is not None
+    chosen = run.space.sample(1, rng) if signal.centre is None else np.array([signal.centre])
+    [start] = run.space.valid(chosen)
+    is_wide = method == "cma" and signal.radius >= RULES.cma_wide
+    run.refinements.append(own := Refinement(method, start, start, run.evaluations, is_wide))
+    return own
+
+
+def _conclude(own: Refinement, outcome: Outcome, run: RunState) -> None:
+    assert run.space is not None
+    start, end = run.space.scales.encode(np.array([own.start, own.position]))
+    is_short = math.sqrt(np.square(end - start)[run.space.continuous].mean()) < RULES.short
+    own.outcome, tally, reached = outcome, run.tallies[own.method], min(own.value, own.bound_for)
+    tally.ended += 1
+    tally.wide += own.is_wide
+    tally.short += is_short and outcome == "optimum"
+    tally.rough += outcome == "rough"
+    holds_record = own.value <= highest_tie(run.record, run.tolerance() or 0.0)
+    tally.misses = 0 if holds_record else tally.misses + 1
+    if outcome == "optimum":
+        run.optima.add(end, own.value)
+    if own.is_wide or not is_short:
+        run.optima.count("global" if own.is_wide else "local", reached)

@@ -1,0 +1,134 @@
+"""The objective around a descent: its values and slopes, in the descent's own coordinates."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from runwatch.common.types import Array
+from runwatch.core.state import RunState
+from runwatch.steering.job import Results
+
+_FORWARD_STEP, _CENTRAL_STEP, _SMALLEST_STEP = 1e-8, 1e-6, 1e-13
+_MARGIN = 3
+"""A descent keeps this many difference steps inside the constraints."""
+_RESTORING_STEPS = 8
+
+
+class Slope(NamedTuple):
+    of_value: Array
+    of_constraints: Array
+    """A row for each constraint."""
+
+
+class Surface:
+    """Only continuous variables move. The others stay as they are at the start."""
+
+    def __init__(self, start: Array, run: RunState, evaluate: Callable[[Array], Results]) -> None:
+        assert run.space is not None
+        self._space, self._evaluate, self._workers = run.space, evaluate, run.workers
+        self._scales, self._free = run.space.scales, run.space.continuous
+        self._start = self._scales.encode(start)
+        self._spread = run.searches[0].trace.first_spread or 1.0
+        self.lower, self.upper = self._scales.lower[self._free], self._scales.upper[self._free]
+        self.origin = self._start[self._free].clip(self.lower, self.upper)
+        self.is_central = False
+        self.margins: Array | float = 0.0
+        self.best: tuple[Array, float] = self.origin, math.inf
+        """The best feasible place so far, and its value."""
+        self.tries = 0
+        """Places that were visited, not counting those of differences."""
+        self._place = self._anchor = np.empty(0)
+        self._value, self._constraints = math.inf, np.empty(0)
+        self._probed: tuple[Array, Results] | None = None
+        self._slope = Slope(np.zeros(len(self.origin)), np.empty((0, len(self.origin))))
+
+    def at(self, place: Array) -> tuple[float, Array]:
+        """The value and the constraints."""
+        if place.tobytes() != self._place.tobytes():
+            self._visit(place.copy())
+        return self._value, self._constraints
+
+    def slope(self, place: Array) -> Slope:
+        value = self.at(place)[0]
+        if self._probed is None:
+            steps = self._steps(self._anchor, value)
+            self._probed = steps, self._results(self._anchor + steps)
+        (steps, found), n = self._probed, len(place)
+        columns = np.column_stack([found.values, _or_none(found.constraints, len(steps))])
+        ahead, behind = columns[:n], columns[n:] if self.is_central else self._at_anchor
+        lengths = steps[:n].diagonal() - (steps[n:].diagonal() if self.is_central else 0)
+        slopes = (ahead - behind).T / lengths
+        slopes[~np.isfinite(slopes)] = 0  # A failure next door hides that direction.
+        self._slope = Slope(slopes[0], slopes[1:])
+        self.margins = _MARGIN * np.abs(slopes[1:] * lengths).max(axis=1)
+        return self._slope
+
+    def sharpen(self) -> None:
+        """From now on take central differences, which cost twice as much and are not biased."""
+        self.is_central, self._probed = True, None
+
+    def _visit(self, place: Array) -> None:
+        self.tries += 1
+        self._place, self._probed = place, None
+        self._anchor = anchor = self._restored(place) if self._space.constraints else place
+        if self._workers > len(place):  # The slope rides along in the same round.
+            steps = self._steps(anchor, self.best[1])
+            found = self._results(anchor + np.vstack([np.zeros(len(place)), steps]))
+            self._probed = steps, Results(*(None if part is None else part[1:] for part in found))
+        else:
+            found = self._results(anchor[None])
+        value, constraints = found.values.item(0), _or_none(found.constraints, 1)[0]
+        self._at_anchor = np.append(value, constraints)
+        if value < self.best[1] and not (constraints > 0).any():
+            self.best = anchor, value
+        if anchor is not place:  # The solver sees the objective carried on in a straight line.
+            value += float(self._slope.of_value @ (place - anchor))
+            constraints = self._screened(place[None])[0]
+        self._value, self._constraints = value, constraints
+
+    def _steps(self, place: Array, value: float) -> Array:
+        """Near a value of 0 rounding matters less and less, so the steps shrink with it."""
+        usual = _CENTRAL_STEP if self.is_central else _FORWARD_STEP
+        size = max(usual * min(1.0, abs(value) / self._spread) ** 0.25, _SMALLEST_STEP)
+        ahead = np.where(place + size > self.upper, -size, size)
+        if not self.is_central:
+            return np.diag(ahead)
+        behind = (place - ahead).clip(self.lower, self.upper) - place
+        return np.vstack([np.diag(ahead), np.diag(behind)])
+
+    def _restored(self, place: Array) -> Array:
+        """The nearest place well within constraints that cost nothing, by Newton's method."""
+        probes = _FORWARD_STEP * np.eye(len(place))
+        active, wanted = False, -np.asarray(self.margins)
+        for _ in range(_RESTORING_STEPS):
+            [now] = self._screened(place[None])
+            if not (broken := now > wanted / 2).any() or not np.isfinite(now).all():
+                break
+            active = active | broken
+            signs = np.where(place + _FORWARD_STEP > self.upper, -1, 1)
+            slopes = (self._screened(place + signs * probes) - now).T / (signs * _FORWARD_STEP)
+            slopes, lack = np.nan_to_num(slopes[active], posinf=0, neginf=0), (wanted - now)[active]
+            step = np.linalg.lstsq(slopes, lack, rcond=None)[0]
+            blocked = np.where(step < 0, place <= self.lower, place >= self.upper)
+            step = np.linalg.lstsq(slopes * ~blocked, lack, rcond=None)[0]
+            place = (place + step).clip(self.lower, self.upper)
+        return place
+
+    def _screened(self, places: Array) -> Array:
+        assert self._space.constraints is not None
+        return self._space.constraints(self._points(places))
+
+    def _results(self, places: Array) -> Results:
+        return self._evaluate(self._points(places))
+
+    def _points(self, places: Array) -> Array:
+        if places.shape[1] < len(self._start):
+            moved, places = places, np.tile(self._start, (len(places), 1))
+            places[:, self._free] = moved
+        return self._space.valid(self._scales.decode(places))
+
+
+def _or_none(constraints: Array | None, rows: int) -> Array:
+    return np.empty((rows, 0)) if constraints is None else constraints
