@@ -1,0 +1,1 @@
+"""Fit the numbers behind steering, on the validation suites alone."""

@@ -1,0 +1,88 @@
+"""One round of fitting trained/steering/rules.json: `python -m benchmarks.fitting.rules`.
+
+A single run is far too noisy to compare two settings. So every run scatters all the numbers at
+once, a regression tells what each of them does to the logarithm of the cost, and each moves by as
+much as its effect stands out from the noise.
+"""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+import typer
+from joblib import Parallel, delayed
+from scipy.optimize import differential_evolution
+
+from benchmarks.common import print_table
+from benchmarks.fitting.common import solve_in_batches, validation_fixtures
+from benchmarks.league.runs import play
+from benchmarks.league.scoring import costs
+from benchmarks.league.standings import standards
+from benchmarks.league.suites import Fixture
+from runwatch import watch
+from runwatch.model.rules import RULES, RULES_FILE
+from runwatch.training.corpus.problem import Problem
+
+_WIDE, _NARROW = 0.9, 0.3
+"""How far a number is scattered either way, as a logarithm."""
+_SENSITIVE = (
+    *("size", "size_per_variable", "growth", "pressure", "cma_size", "cma_growth", "cma_speed"),
+    *("cma_wide", "cma_near", "short"),
+)
+_AT_LEAST_ONE = ("growth", "cma_growth", "pressure")
+_FAILURE = 3
+"""A target that is missed costs this many times the run."""
+_MOST_VARIABLES = 24
+
+
+def _steered(problem: Problem, budget: int, seed: int) -> None:
+    solve = watch(differential_evolution, ["restart", "retune", "refine"], budget=max(budget, 1000))
+    solve_in_batches(solve, problem, seed)
+
+
+def _log_cost(fixture: Fixture, targets: np.ndarray, seed: int, rules: dict) -> float:
+    vars(RULES).update(rules)
+    spent, solved = costs(play(_steered, fixture.build(), seed, targets[-1]), targets)
+    return float(np.log(spent * np.where(solved, 1, _FAILURE)).mean())
+
+
+def _moved(rules: dict, logs: np.ndarray) -> dict:
+    moved = {name: rules[name] * np.exp(log) for name, log in zip(rules, logs, strict=True)}
+    return moved | {name: max(moved[name], 1.0) for name in _AT_LEAST_ONE}
+
+
+def main(pairs: int = 10, seed: int = 0, jobs: int = -1, write: bool = False) -> None:
+    """Each problem gets `pairs` pairs of runs, which share a seed and have opposite changes."""
+    rules, rng = asdict(RULES), np.random.default_rng(seed)
+    widths = np.array([_NARROW if name in _SENSITIVE else _WIDE for name in rules])
+    problems = [f for f in validation_fixtures() if f.build().dimension <= _MOST_VARIABLES]
+    targets = {suite: standards(suite) for suite in {fixture.suite for fixture in problems}}
+    tasks = [(fixture, 1000 * (seed + 1) + pair) for pair in range(pairs) for fixture in problems]
+    signs = rng.choice([-1, 1], (len(tasks), len(rules)))
+    found = Parallel(jobs, batch_size=1)(
+        delayed(_log_cost)(f, targets[f.suite][f.name].targets, s, _moved(rules, way * row * widths))
+        for (f, s), row in zip(tasks, signs, strict=True)
+        for way in (1, -1)
+    )
+    rises = np.subtract(found[0::2], found[1::2]) / 2
+    effects, [residual], *_ = np.linalg.lstsq(signs, rises, rcond=None)
+    error = np.sqrt(residual / (len(tasks) - len(rules)) / len(tasks))
+    trust = np.maximum(1 - (error / effects) ** 2, 0)
+    fitted = _moved(rules, -widths * trust * np.clip(effects / (4 * error), -1, 1))
+    suites = np.array([fixture.suite for fixture, _ in tasks])
+    by_suite = {s: signs[suites == s].T @ rises[suites == s] / sum(suites == s) for s in targets}
+    rows = [
+        [name, f"{rules[name]:.3g}", f"{effects[i]:+.3f}"]
+        + [f"{each[i]:+.3f}" for each in by_suite.values()]
+        + [f"{fitted[name]:.3g}"]
+        for i, name in enumerate(rules)
+    ]
+    title = f"Mean cost {np.exp(np.mean(found)):,.0f}; effects are uncertain by {error:.3f}"
+    print_table(title, ["number", "now", "effect of more", *by_suite, "fitted"], rows)
+    if write:
+        rounded = {name: float(f"{value:.3g}") for name, value in fitted.items()}
+        RULES_FILE.write_text(json.dumps(rounded, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    typer.run(main)
