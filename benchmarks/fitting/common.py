@@ -1,5 +1,6 @@
 """The runs that the fits learn from: scipy under a policy, through the real executor."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,5 +36,7 @@ def solve_in_batches(solve: Any, problem: Problem, seed: int, **settings: Any) -
     )
 
 
-def bare(problem: Problem, seed: int, **settings: Any) -> Any:
-    return solve_in_batches(differential_evolution, problem, seed, **settings)
+def bare(problem: Problem, seed: int, **settings: Any) -> float:
+    """The best value of scipy unwatched, with NaN ranked last."""
+    mended = replace(problem, evaluate=lambda points: np.fmin(problem.evaluate(points), np.inf))
+    return solve_in_batches(differential_evolution, mended, seed, **settings).fun

@@ -60,7 +60,9 @@ def main(pairs: int = 10, seed: int = 0, jobs: int = -1, write: bool = False) ->
     tasks = [(fixture, 1000 * (seed + 1) + pair) for pair in range(pairs) for fixture in problems]
     signs = rng.choice([-1, 1], (len(tasks), len(rules)))
     found = Parallel(jobs, batch_size=1)(
-        delayed(_log_cost)(f, targets[f.suite][f.name].targets, s, _moved(rules, way * row * widths))
+        delayed(_log_cost)(
+            f, targets[f.suite][f.name].targets, s, _moved(rules, way * row * widths)
+        )
         for (f, s), row in zip(tasks, signs, strict=True)
         for way in (1, -1)
     )

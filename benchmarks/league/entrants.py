@@ -15,6 +15,8 @@ from benchmarks.league.runs import WORKERS, Counted
 
 Watch: TypeAlias = Callable[[Any], Any]
 
+_FIRST_POPULATION = 1000
+"""A smaller budget might be refused. The objective cuts the run off in time anyway."""
 POOLED_HOST = f"scipy-de-{WORKERS}-workers"
 
 
@@ -28,7 +30,9 @@ class Entrant(NamedTuple):
         def watch(optimizer: Any) -> Any:
             if self.policy is None:
                 return optimizer
-            return runwatch.watch(optimizer, policy=self.policy, budget=budget)
+            return runwatch.watch(
+                optimizer, policy=self.policy, budget=max(budget, _FIRST_POPULATION)
+            )
 
         HOSTS[self.host](problem, budget, seed, watch)
 

@@ -13,6 +13,7 @@ from runwatch.core.space import Space
 from runwatch.core.state import RunState
 from runwatch.model.rules import RULES
 from runwatch.policies._base import OPTIONS
+from runwatch.policies._restart import heading_for
 
 _MOST_FOR_DESCENTS, _MOST_FOR_CMA = 500, 100
 """Continuous variables. The cost of an iteration grows with their cube."""
@@ -39,23 +40,53 @@ class Refine:
         space, search, tolerance = run.space, run.search, run.tolerance()
         if not space or search.latest[1] is None or not search.feasible or tolerance is None:
             return None
-        if search.is_flat or not (free := np.count_nonzero(space.continuous)):
+        if search.is_flat or not 0 < (free := space.continuous.sum()) <= _MOST_FOR_DESCENTS:
             return None
-        spent = run.evaluations - sum(tally.cost for tally in run.tallies.values())
-        signal = _evolve(run, space, spent, tolerance) if free <= _MOST_FOR_CMA else None
-        if signal is None and free <= _MOST_FOR_DESCENTS:
-            return _descend(run, space, spent, tolerance)
-        return signal
+        descents, cma = run.tallies["descent"], run.tallies["cma"]
+        may_evolve = free <= _MOST_FOR_CMA and descents.latest is not None
+        if _has_nothing_left(run, tolerance):
+            is_cmas_turn = may_evolve and (
+                cma.open or cma.cost * _descent_ratio(run) < descents.cost
+            )
+            return (
+                _evolve(run, space, tolerance) if is_cmas_turn else _descend(run, space, tolerance)
+            )
+        population_cost = run.evaluations - descents.cost - cma.cost
+        if may_evolve and _is_cma_due(run, space, population_cost, tolerance):
+            return _evolve(run, space, tolerance)
+        share = _descent_ratio(run) * population_cost
+        is_due = _is_due(run, descents.cost, share, RULES.descent_by_forecast, tolerance)
+        return _descend(run, space, tolerance) if is_due else None
 
 
-def _descend(run: RunState, space: Space, population_cost: int, tolerance: float) -> Signal | None:
+def _has_nothing_left(run: RunState, tolerance: float) -> bool:
+    """Whether the only search has converged, and nothing but a stop can end the run."""
+    if Action.RESTART in run.actions or not run.owns_convergence or not run.search.keeps_its_best:
+        return False
+    has_gathered = run.search.spread <= tolerance and run.search.has_settled(tolerance)
+    return has_gathered or heading_for(run, tolerance) is not None
+
+
+def _descent_ratio(run: RunState) -> float:
     own = run.tallies["descent"]
-    doubt = (
-        RULES.per_descent * own.ended + RULES.per_short * own.short + RULES.per_rough * own.rough
-    )
-    ratio = RULES.descent_ratio * math.exp(-doubt) + RULES.descent_floor
-    if not _is_due(run, own.cost, ratio * population_cost, RULES.descent_by_forecast, tolerance):
-        return None
+    doubt = RULES.per_descent * own.ended + RULES.per_short * own.short
+    doubt += RULES.per_rough * own.rough
+    return RULES.descent_ratio * math.exp(-doubt) + RULES.descent_floor
+
+
+def _is_cma_due(run: RunState, space: Space, population_cost: int, tolerance: float) -> bool:
+    own, descents = run.tallies["cma"], run.tallies["descent"]
+    roughness = descents.rough / max(descents.ended, 1)
+    ratio = RULES.cma_floor + RULES.cma_rough * roughness * math.exp(-RULES.per_miss * own.misses)
+    ratio += RULES.cma_lead if own.open and own.open.value <= run.record + tolerance else 0
+    head_start = RULES.cma_head_start * space.dimension
+    cost = own.cost if own.latest or roughness else head_start  # On a smooth problem it waits.
+    share = ratio * (population_cost + head_start)
+    return _is_due(run, cost, share, RULES.cma_by_forecast, tolerance)
+
+
+def _descend(run: RunState, space: Space, tolerance: float) -> Signal:
+    own = run.tallies["descent"]
     values, positions = run.search.latest
     assert positions is not None
     start, why = positions[values.argmin()], "the best member is a record"
@@ -82,20 +113,8 @@ def _in_a_new_basin(run: RunState, space: Space) -> Array | None:
     return None
 
 
-def _evolve(run: RunState, space: Space, population_cost: int, tolerance: float) -> Signal | None:
+def _evolve(run: RunState, space: Space, tolerance: float) -> Signal:
     own, descents = run.tallies["cma"], run.tallies["descent"]
-    if not descents.latest:
-        return None
-    roughness = descents.rough / max(descents.ended, 1)
-    ratio = RULES.cma_floor + RULES.cma_rough * roughness * math.exp(-RULES.per_miss * own.misses)
-    ratio += RULES.cma_lead if own.open and own.open.value <= run.record + tolerance else 0
-    head_start = RULES.cma_head_start * space.dimension
-    # On a smooth problem it waits until a whole turn is due.
-    cost = own.cost if own.latest or roughness else head_start
-    if not _is_due(
-        run, cost, ratio * (population_cost + head_start), RULES.cma_by_forecast, tolerance
-    ):
-        return None
     size = 4 + int(3 * math.log(space.dimension))
     allowance = max(run.evaluations // 8, 10 * size)
     if own.open:
@@ -103,6 +122,7 @@ def _evolve(run: RunState, space: Space, population_cost: int, tolerance: float)
     values, positions = run.search.latest
     assert positions is not None
     stuck = descents.latest
+    assert stuck is not None
     is_new = not own.latest or own.latest.began_at < stuck.began_at
     if is_new and stuck.outcome == "rough" and stuck.value <= run.record + tolerance:
         start, radius, why = (

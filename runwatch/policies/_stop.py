@@ -12,6 +12,7 @@ from runwatch.core.signal import Action, Reason, Signal
 from runwatch.core.state import RunState, Terms
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
+from runwatch.policies import _evidence
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
 from runwatch.policies._restart import fresh_search_may_gain
 
@@ -43,8 +44,35 @@ class Stop:
         return Terms(self.atol, self.rtol, self.risk)
 
     def decide(self, run: RunState) -> Signal | None:
-        if not run.at_checkpoint or not run.search.feasible or run.is_spent:
+        if not (run.at_checkpoint or run.after_refinement) or run.is_spent:
             return None
+        if run.refinements and run.is_refined:
+            return self._by_agreement(run)
+        return self._by_forecast(run) if run.at_checkpoint and run.search.feasible else None
+
+    def _by_agreement(self, run: RunState) -> Signal | None:
+        tolerance = run.tolerance(self.atol, self.rtol)
+        if tolerance is None or (evidence := _evidence.gather(run, tolerance)) is None:
+            return None
+        ending = _evidence.ending_for(run)
+        threshold = ending.threshold(self._risk(run))
+        if ending.log_odds(evidence) > threshold:  # No forecast could tip it, so none is made.
+            return None
+        log_odds = ending.log_odds(_evidence.with_forecast(evidence, run, tolerance))
+        if log_odds > threshold:
+            return None
+        chance, finds = 1 / (1 + math.exp(-log_odds)), evidence.finds
+        message = _in_words(_evidence.horizon(run), chance, tolerance, self._risk(run))
+        if Action.RESTART not in run.actions:
+            message = (
+                f"{finds} of {evidence.tries} independent tries led to the best value, which the "
+                f"unwatched optimizer has a {chance:.1%} chance of beating by {tolerance:.3g}"
+            )
+        is_converged = finds or _has_gathered(run, tolerance)
+        reason = Reason.CONVERGED if is_converged else Reason.STUCK
+        return Signal(Action.STOP, message, reason, tolerance, chance)
+
+    def _by_forecast(self, run: RunState) -> Signal | None:
         search, tolerance = run.search, run.tolerance(self.atol, self.rtol)
         if tolerance is None or not search.has_settled(needed := tolerance + run.deficit):
             return None
@@ -68,7 +96,7 @@ class Stop:
     def notes(self, run: RunState) -> Iterator[str]:
         if run.model.manifest.calibration is None:
             yield "The model has no whole-run calibration, so it forecasts but never stops a run."
-        elif len(run.search.trace) and self._threshold(run) == math.inf:
+        elif len(run.search.trace) and not self._is_backed(run):
             yield (
                 f"The model was calibrated on too few runs like this to back a risk of "
                 f"{self._risk(run):g}, so it does not stop the run."
@@ -81,6 +109,11 @@ class Stop:
 
     def _risk(self, run: RunState) -> float:
         return self.risk or run.terms.risk or USUAL_RISK
+
+    def _is_backed(self, run: RunState) -> bool:
+        if run.refinements and run.is_refined:
+            return _evidence.ending_for(run).threshold(self._risk(run)) > -math.inf
+        return self._threshold(run) < math.inf
 
     def _threshold(self, run: RunState) -> float:
         return run.model.threshold(self._risk(run), run.search.view, run.budget is not None)

@@ -1,0 +1,106 @@
+"""Whether a refined run is over, from how often independent tries have led to its best value."""
+
+import bisect
+import json
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from runwatch.common.promise import OPEN_ENDED_MULTIPLE, highest_tie
+from runwatch.core.signal import Action
+from runwatch.core.state import RunState
+from runwatch.model.graph import shipped
+
+ENDINGS_FILE = shipped("steering") / "endings.json"
+_SUREST = 1e-3
+
+
+class Evidence(NamedTuple):
+    """The inputs of a logistic model of the chance that stopping now would be premature."""
+
+    descents_agree: float
+    populations_agree: float
+    descents_differ: float
+    populations_differ: float
+    """These four are the logarithms of one more than a count."""
+    stall: float
+    """The logarithm of the run's age over its age at the latest gain that mattered."""
+    is_fresh: float
+    """Near 1 while that gain is recent."""
+    ahead: float
+    """The logarithm of the evaluations that the promise covers over those spent."""
+    roughness: float
+    """The share of the descents that found no slope, or an optimum next to their start."""
+    dimension: float
+    """Its logarithm."""
+    forecast: float
+    """The logarithm of the model's chance that the current search gains enough."""
+
+    @property
+    def finds(self) -> int:
+        return round(math.expm1(self.descents_agree) + math.expm1(self.populations_agree))
+
+    @property
+    def tries(self) -> int:
+        return round(sum(map(math.expm1, self[:4])))
+
+
+class Ending(NamedTuple):
+    """One such model, and the log odds up to which a stop keeps each risk over whole runs."""
+
+    weights: list[float]
+    bias: float
+    risks: list[float]
+    thresholds: list[float]
+
+    def log_odds(self, evidence: Evidence) -> float:
+        return self.bias + sum(w * x for w, x in zip(self.weights, evidence, strict=True))
+
+    def threshold(self, risk: float) -> float:
+        """Minus infinity where too few runs back that risk."""
+        return float(np.interp(math.log(risk), np.log(self.risks), self.thresholds, -math.inf))
+
+
+def ending_for(run: RunState) -> Ending:
+    """With restarts, a stop is measured against the steered run; without, against the bare one."""
+    return _endings()["auto" if Action.RESTART in run.actions else "fast"]
+
+
+def gather(run: RunState, tolerance: float) -> Evidence | None:
+    """With the forecast at its most hopeless. None while a refinement is setting records."""
+    lowest, optima, descents = run.lowest, run.optima, run.tallies["descent"]
+    close = highest_tie(lowest, tolerance)
+    if run.violation or any(t.open and t.open.value <= close for t in run.tallies.values()):
+        return None
+    search = run.search
+    has_arrived = search.is_independent and search.trace.best <= close
+    agree = optima.finds("local", close), optima.finds("global", close)
+    differ = optima.finds("local") - agree[0], optima.finds("global") - agree[1]
+    records = run.ledger.records
+    gained_at, _ = records[bisect.bisect_left(records, -lowest - tolerance, key=lambda r: -r[1])]
+    stall = math.log(run.evaluations / max(gained_at, 1))
+    return Evidence(
+        *map(math.log1p, (agree[0], agree[1] + has_arrived, *differ)),
+        stall=stall,
+        is_fresh=math.exp(-10 * stall),
+        ahead=math.log(max(horizon(run), 1) / run.evaluations),
+        roughness=(descents.rough + descents.short) / max(descents.ended, 1),
+        dimension=math.log(len(run.refinements[0].start)),
+        forecast=math.log(_SUREST),
+    )
+
+
+def with_forecast(evidence: Evidence, run: RunState, tolerance: float) -> Evidence:
+    chance = run.search.forecast(horizon(run)).probability_above(tolerance + run.deficit)
+    return evidence._replace(forecast=math.log(max(chance, _SUREST)))
+
+
+def horizon(run: RunState) -> int:
+    return (OPEN_ENDED_MULTIPLE - 1) * run.evaluations if run.remaining is None else run.remaining
+
+
+@cache
+def _endings() -> dict[str, Ending]:
+    return {name: Ending(**own) for name, own in json.loads(ENDINGS_FILE.read_bytes()).items()}
