@@ -31,9 +31,15 @@ class Optima:
         lowest = float(self._values.min(where=is_near, initial=np.inf))
         return lowest if lowest <= below else None
 
+    @property
+    def best(self) -> tuple[Array, float] | None:
+        if not len(self._values):
+            return None
+        return self._places[leader := self._values.argmin()], self._values.item(leader)
+
     def count(self, finder: Finder, value: float) -> None:
-        """An independent try has led to this value."""
+        """An independent try has led to this value; inf if it led to no optimum."""
         self._finds[finder] = np.append(self._finds[finder], value)
 
-    def finds(self, finder: Finder, below: float = np.inf) -> int:
+    def finds(self, finder: Finder, below: float) -> int:
         return int(np.count_nonzero(self._finds[finder] <= below))

@@ -3,6 +3,7 @@
 import bisect
 import json
 import math
+import sys
 from functools import cache
 from typing import NamedTuple
 
@@ -24,7 +25,10 @@ class Evidence(NamedTuple):
     populations_agree: float
     descents_differ: float
     populations_differ: float
-    """These four are the logarithms of one more than a count."""
+    unfinished: float
+    """These five are the logarithms of one more than a count of independent tries."""
+    age: float
+    """The logarithm of the evaluations for each variable."""
     stall: float
     """The logarithm of the run's age over its age at the latest gain that mattered."""
     is_fresh: float
@@ -44,7 +48,7 @@ class Evidence(NamedTuple):
 
     @property
     def tries(self) -> int:
-        return round(sum(map(math.expm1, self[:4])))
+        return round(sum(map(math.expm1, self[:5])))
 
 
 class Ending(NamedTuple):
@@ -76,18 +80,23 @@ def gather(run: RunState, tolerance: float) -> Evidence | None:
         return None
     search = run.search
     has_arrived = search.is_independent and search.trace.best <= close
+    has_arrived = has_arrived and search.spread <= tolerance
     agree = optima.finds("local", close), optima.finds("global", close)
-    differ = optima.finds("local") - agree[0], optima.finds("global") - agree[1]
+    finished = optima.finds("local", sys.float_info.max), optima.finds("global", sys.float_info.max)
+    differ = finished[0] - agree[0], finished[1] - agree[1]
+    unfinished = optima.finds("local", math.inf) + optima.finds("global", math.inf) - sum(finished)
+    dimension = len(run.refinements[0].start)
     records = run.ledger.records
     gained_at, _ = records[bisect.bisect_left(records, -lowest - tolerance, key=lambda r: -r[1])]
     stall = math.log(run.evaluations / max(gained_at, 1))
     return Evidence(
-        *map(math.log1p, (agree[0], agree[1] + has_arrived, *differ)),
+        *map(math.log1p, (agree[0], agree[1] + has_arrived, *differ, unfinished)),
+        age=math.log(run.evaluations / dimension),
         stall=stall,
         is_fresh=math.exp(-10 * stall),
         ahead=math.log(max(horizon(run), 1) / run.evaluations),
         roughness=(descents.rough + descents.short) / max(descents.ended, 1),
-        dimension=math.log(len(run.refinements[0].start)),
+        dimension=math.log(dimension),
         forecast=math.log(_SUREST),
     )
 

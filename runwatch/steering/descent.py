@@ -133,8 +133,21 @@ class _Descent:
         recent = values[-3 - len(surface.origin) // 2 :]
         behind = min(value, surface.best[1]) - self._record
         if len(values) > len(recent) and behind > RULES.patience * (max(recent) - min(recent)):
-            raise _EndOfLeg("hopeless")
+            raise _EndOfLeg("known" if self._slopes_to_the_best() else "hopeless")
         place = space.scales.encode(self._own.position)
         if (known := self._run.optima.near(place, RULES.same_basin, self._own.value)) is not None:
             self._own.bound_for = known
             raise _EndOfLeg("known")
+
+    def _slopes_to_the_best(self) -> bool:
+        """Whether the straight way to the best optimum leads down, so that this is its basin."""
+        if (best := self._run.optima.best) is None:
+            return False
+        place, value = self._surface.best
+        way = self._surface.free_part(best[0]) - place
+        for share in (0.25, 0.5, 0.75):
+            if not best[1] <= (lower := self._surface.at(place + share * way)[0]) < value:
+                return False
+            value = lower
+        self._own.bound_for = best[1]
+        return True

@@ -81,7 +81,7 @@ def _conclude(own: Refinement, outcome: Outcome, run: RunState) -> None:
     assert run.space is not None
     start, end = run.space.scales.encode(np.array([own.start, own.position]))
     is_short = math.sqrt(np.square(end - start)[run.space.continuous].mean()) < RULES.short
-    own.outcome, tally, reached = outcome, run.tallies[own.method], min(own.value, own.bound_for)
+    own.outcome, tally, reached = outcome, run.tallies[own.method], own.bound_for
     tally.ended += 1
     tally.wide += own.is_wide
     tally.short += is_short and outcome == "optimum"
@@ -89,6 +89,6 @@ def _conclude(own: Refinement, outcome: Outcome, run: RunState) -> None:
     holds_record = own.value <= highest_tie(run.record, run.tolerance() or 0.0)
     tally.misses = 0 if holds_record else tally.misses + 1
     if outcome == "optimum":
-        run.optima.add(end, own.value)
+        run.optima.add(end, reached := own.value)
     if own.is_wide or not is_short:
         run.optima.count("global" if own.is_wide else "local", reached)

@@ -32,7 +32,7 @@ class Surface:
         self._start = self._scales.encode(start)
         self._spread = run.searches[0].trace.first_spread or 1.0
         self.lower, self.upper = self._scales.lower[self._free], self._scales.upper[self._free]
-        self.origin = self._start[self._free].clip(self.lower, self.upper)
+        self.origin = self.free_part(self._start)
         self.is_central = False
         self.margins: Array | float = 0.0
         self.best: tuple[Array, float] = self.origin, math.inf
@@ -43,6 +43,9 @@ class Surface:
         self._value, self._constraints = math.inf, np.empty(0)
         self._probed: tuple[Array, Results] | None = None
         self._slope = Slope(np.zeros(len(self.origin)), np.empty((0, len(self.origin))))
+
+    def free_part(self, coordinates: Array) -> Array:
+        return coordinates[self._free].clip(self.lower, self.upper)
 
     def at(self, place: Array) -> tuple[float, Array]:
         """The value and the constraints."""
