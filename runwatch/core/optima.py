@@ -1,6 +1,6 @@
 """The local optima that a run has found, and how often."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,6 +9,11 @@ from runwatch.common.types import Array
 
 Finder: TypeAlias = Literal["local", "global"]
 """A descent from afar, or a population that began all over the space."""
+
+
+class Optimum(NamedTuple):
+    place: Array
+    value: float
 
 
 @saved
@@ -32,10 +37,10 @@ class Optima:
         return lowest if lowest <= below else None
 
     @property
-    def best(self) -> tuple[Array, float] | None:
+    def best(self) -> Optimum | None:
         if not len(self._values):
             return None
-        return self._places[leader := self._values.argmin()], self._values.item(leader)
+        return Optimum(self._places[leader := self._values.argmin()], self._values.item(leader))
 
     def count(self, finder: Finder, value: float) -> None:
         """An independent try has led to this value; inf if it led to no optimum."""

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
 
+METHODS = ("descent", "cma", "scan")
 Outcome: TypeAlias = Literal["open", "optimum", "known", "hopeless", "rough"]
 """It may go on; it converged; it neared a known optimum; it could not win; it found no slope."""
 
@@ -15,7 +16,7 @@ Outcome: TypeAlias = Literal["open", "optimum", "known", "hopeless", "rough"]
 @dataclass(eq=False)
 class Refinement:
     method: str
-    """ "descent" or "cma"."""
+    """One of `METHODS`."""
     start: Array
     position: Array
     """Of the best point that it found."""
@@ -28,6 +29,8 @@ class Refinement:
     cost: int = 0
     """Its evaluations, and those that its half-empty rounds left unmade."""
     outcome: Outcome = "open"
+    had_to_beat: float = math.inf
+    """The record when it began."""
     bound_for: float = math.inf
     """The value of the known optimum that it neared."""
 
@@ -42,10 +45,10 @@ class Tally:
     ended: int = 0
     wide: int = 0
     short: int = 0
-    """Those that found an optimum next to their start."""
+    """Those that got hardly anywhere, though they had a slope to follow."""
     rough: int = 0
     misses: int = 0
-    """Those that have ended behind the record since one last held it."""
+    """Those that did not pay, since the last that did."""
 
     @property
     def open(self) -> Refinement | None:

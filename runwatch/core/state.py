@@ -12,7 +12,7 @@ from runwatch.common.promise import highest_tie, tolerance_for
 from runwatch.common.types import Settings
 from runwatch.core.ledger import Ledger
 from runwatch.core.optima import Optima
-from runwatch.core.refinement import Refinement, Tally
+from runwatch.core.refinement import METHODS, Refinement, Tally
 from runwatch.core.search import Search
 from runwatch.core.signal import Action, Signal
 from runwatch.core.space import Space
@@ -76,7 +76,9 @@ class RunState:
     """The local searches beside the population."""
     refined: float = math.inf
     """The lowest value that any of them found."""
-    tallies: dict[str, Tally] = field(default_factory=lambda: {"descent": Tally(), "cma": Tally()})
+    tallies: dict[str, Tally] = field(
+        default_factory=lambda: {method: Tally() for method in METHODS}
+    )
     optima: Optima = field(default_factory=Optima)
     _finished: list[Search] = field(default_factory=list)
     """The earlier searches, best first: a long run has thousands."""

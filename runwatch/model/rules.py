@@ -51,12 +51,15 @@ class Rules:
     """That a descent begins from a fresh point, while descents travel far."""
     short: float
     """A descent that ends this near its start has found a rugged landscape."""
+    shallow: float
+    """So has one that gets less than this far from the first best value down to the record."""
     descent_ratio: float
     descent_floor: float
     per_descent: float
     per_short: float
     per_rough: float
-    """These three lower the logarithm of the descents' ratio."""
+    per_dimension: float
+    """These four lower the logarithm of the descents' ratio."""
     descent_by_forecast: float
     """Multiplies that ratio where the population is sure to beat the record; 1 for no effect."""
 
@@ -66,6 +69,8 @@ class Rules:
     cma_lead: float
     """Added to its ratio while it holds the record."""
     per_miss: float
+    cma_stamina: float
+    """The evaluations for each variable over which its extra share fades."""
     cma_by_forecast: float
     cma_head_start: float
     """Evaluations for each variable that count as the population's, so that CMA-ES begins soon."""
@@ -78,6 +83,11 @@ class Rules:
     """Multiplies the usual learning rates of the covariance."""
     cma_patience: float
     """It is dropped when it lies this many of its spreads behind the record."""
+
+    scan_points: float
+    """For each variable."""
+    scan_ratio: float
+    """Their share of all evaluations, over the number of misses."""
 
 
 RULES = Rules(**json.loads(RULES_FILE.read_bytes()))

@@ -1,7 +1,7 @@
-"""Share the evaluations between the population and local searches beside it."""
+"""Run local searches beside the population."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic.dataclasses import dataclass
@@ -13,21 +13,22 @@ from runwatch.core.space import Space
 from runwatch.core.state import RunState
 from runwatch.model.rules import RULES
 from runwatch.policies._base import OPTIONS
-from runwatch.policies._restart import heading_for
+from runwatch.policies._shares import next_method
 
-_MOST_FOR_DESCENTS, _MOST_FOR_CMA = 500, 100
-"""Continuous variables. The cost of an iteration grows with their cube."""
+_MOST_VARIABLES = 500
+"""The cost of a descent's iteration grows with their cube."""
 _REMEMBERED = 100
 """A start is compared with this many of the latest refinements."""
+_MOST_GROWTHS = 8
 
 
 @saved
 @dataclass(frozen=True, config=OPTIONS)
 class Refine:
-    """Run descents from members in new basins, and CMA-ES where those find no slope.
+    """Descend from members in new basins, scan for better valleys, and run CMA-ES on kinks.
 
     Descents get most of the evaluations for as long as they travel far, and few once they end
-    next to their starts, as on a rugged landscape, or fail, as on noise, steps and kinks.
+    next to their starts, as on a rugged landscape, or find no slope, as on noise and steps.
     """
 
     actions: ClassVar = frozenset({Action.REFINE})
@@ -35,118 +36,76 @@ class Refine:
     role: ClassVar = "refine"
 
     def decide(self, run: RunState) -> Signal | None:
-        if not (run.at_checkpoint or run.after_refinement) or Action.REFINE not in run.actions:
+        if not ((run.at_checkpoint or run.after_refinement) and run.is_refined):
             return None
         space, search, tolerance = run.space, run.search, run.tolerance()
-        if not space or search.latest[1] is None or not search.feasible or tolerance is None:
+        if not space or tolerance is None or not 0 < space.continuous.sum() <= _MOST_VARIABLES:
             return None
-        if search.is_flat or not 0 < (free := space.continuous.sum()) <= _MOST_FOR_DESCENTS:
+        if search.latest[1] is None or search.is_flat or not search.feasible:
             return None
-        descents, cma = run.tallies["descent"], run.tallies["cma"]
-        may_evolve = free <= _MOST_FOR_CMA and descents.latest is not None
-        if _has_nothing_left(run, tolerance):
-            is_cmas_turn = may_evolve and (
-                cma.open or cma.cost * _descent_ratio(run) < descents.cost
-            )
-            return (
-                _evolve(run, space, tolerance) if is_cmas_turn else _descend(run, space, tolerance)
-            )
-        population_cost = run.evaluations - descents.cost - cma.cost
-        if may_evolve and _is_cma_due(run, space, population_cost, tolerance):
-            return _evolve(run, space, tolerance)
-        share = _descent_ratio(run) * population_cost
-        is_due = _is_due(run, descents.cost, share, RULES.descent_by_forecast, tolerance)
-        return _descend(run, space, tolerance) if is_due else None
+        method = next_method(run, space, tolerance)
+        return _SIGNALS[method](run, space, tolerance) if method else None
 
 
-def _has_nothing_left(run: RunState, tolerance: float) -> bool:
-    """Whether the only search has converged, and nothing but a stop can end the run."""
-    if Action.RESTART in run.actions or not run.owns_convergence or not run.search.keeps_its_best:
-        return False
-    has_gathered = run.search.spread <= tolerance and run.search.has_settled(tolerance)
-    return has_gathered or heading_for(run, tolerance) is not None
+def _descent(run: RunState, space: Space, tolerance: float) -> Signal:
+    own, scan = run.tallies["descent"], run.tallies["scan"]
+    if scan.latest and scan.latest is run.refinements[-1] and not scan.misses:
+        return _signal("descent", "from the valley that a scan found", scan.latest.position)
+    if not own.ended or run.search.latest[0].min() < run.refined - tolerance:
+        return _signal("descent", "from a member that is a record", _best_member(run))
+    share = RULES.fresh_odds / (1 + RULES.fresh_odds)
+    is_time_for_fresh = int((own.ended + 1) * share) > int(own.ended * share)
+    if is_time_for_fresh or (member := _in_a_new_basin(run, space)) is None:
+        return _signal("descent", "from a fresh point")
+    return _signal("descent", "from a member in a new basin", member)
 
 
-def _descent_ratio(run: RunState) -> float:
-    own = run.tallies["descent"]
-    doubt = RULES.per_descent * own.ended + RULES.per_short * own.short
-    doubt += RULES.per_rough * own.rough
-    return RULES.descent_ratio * math.exp(-doubt) + RULES.descent_floor
+def _scan(run: RunState, space: Space, tolerance: float) -> Signal:
+    assert run.optima.best is not None
+    return _signal("scan", "around the best optimum", space.scales.decode(run.optima.best.place))
 
 
-def _is_cma_due(run: RunState, space: Space, population_cost: int, tolerance: float) -> bool:
-    own, descents = run.tallies["cma"], run.tallies["descent"]
-    roughness = descents.rough / max(descents.ended, 1)
-    ratio = RULES.cma_floor + RULES.cma_rough * roughness * math.exp(-RULES.per_miss * own.misses)
-    ratio += RULES.cma_lead if own.open and own.open.value <= run.record + tolerance else 0
-    head_start = RULES.cma_head_start * space.dimension
-    cost = own.cost if own.latest or roughness else head_start  # On a smooth problem it waits.
-    share = ratio * (population_cost + head_start)
-    return _is_due(run, cost, share, RULES.cma_by_forecast, tolerance)
+def _cma(run: RunState, space: Space, tolerance: float) -> Signal:
+    own, descent = run.tallies["cma"], run.tallies["descent"].latest
+    size = 4 + int(3 * math.log(space.dimension))
+    allowance = max(run.evaluations // 8, 10 * size)
+    if own.open:
+        return _signal("cma", "goes on", allowance=allowance)
+    assert descent is not None
+    is_new = not own.latest or own.latest.began_at < descent.began_at
+    if is_new and descent.outcome == "rough" and descent.value <= run.record + tolerance:
+        why, start, radius = "from where a descent found no slope", descent.position, RULES.cma_near
+    else:
+        why, start, radius = "from the best member", _best_member(run), RULES.cma_wide
+        size = int(size * RULES.cma_size * RULES.cma_growth ** min(own.wide, _MOST_GROWTHS))
+    size = run.in_full_rounds(max(size, 4))
+    return _signal("cma", why, start, radius=radius, population=size, allowance=allowance)
 
 
-def _descend(run: RunState, space: Space, tolerance: float) -> Signal:
-    own = run.tallies["descent"]
+_SIGNALS = {"descent": _descent, "scan": _scan, "cma": _cma}
+_NAMES = {"descent": "a descent", "scan": "a scan of each variable", "cma": "CMA-ES"}
+
+
+def _signal(method: str, why: str, start: Array | None = None, **how: Any) -> Signal:
+    centre = None if start is None else tuple(start.tolist())
+    return Signal(Action.REFINE, f"{_NAMES[method]} {why}", centre=centre, method=method, **how)
+
+
+def _best_member(run: RunState) -> Array:
     values, positions = run.search.latest
     assert positions is not None
-    start, why = positions[values.argmin()], "the best member is a record"
-    if own.ended and values.min() >= run.refined - tolerance:
-        share = RULES.fresh_odds / (1 + RULES.fresh_odds)
-        is_time_for_fresh = int((own.ended + 1) * share) > int(own.ended * share)
-        start, why = None if is_time_for_fresh else _in_a_new_basin(run, space), "a new basin"
-    centre = None if start is None else tuple(start.tolist())
-    why = "a descent from a fresh point" if start is None else f"a descent, since {why}"
-    return Signal(Action.REFINE, why, centre=centre, method="descent")
+    return positions[values.argmin()]
 
 
 def _in_a_new_basin(run: RunState, space: Space) -> Array | None:
-    """The best member that lies far from where all descents began and ended."""
+    """The best member that lies far from where the refinements began and ended."""
     values, positions = run.search.latest
     assert positions is not None
     better = values.argsort()[: max(np.count_nonzero(values < np.inf) // 2, 1)]
     places = space.scales.encode(positions[better])
-    visited = [p for each in run.refinements[-_REMEMBERED:] for p in (each.start, each.position)]
-    visited_places, spread = space.scales.encode(np.array(visited)), places.std(axis=0) + 1e-12
+    ends = [end for each in run.refinements[-_REMEMBERED:] for end in (each.start, each.position)]
+    visited, spread = space.scales.encode(np.array(ends)), places.std(axis=0) + 1e-12
     for member, place in zip(better, places, strict=True):
-        if np.square((visited_places - place) / spread).mean(axis=1).min() > RULES.new_basin**2:
+        if np.square((visited - place) / spread).mean(axis=1).min() > RULES.new_basin**2:
             return positions[member]
     return None
-
-
-def _evolve(run: RunState, space: Space, tolerance: float) -> Signal:
-    own, descents = run.tallies["cma"], run.tallies["descent"]
-    size = 4 + int(3 * math.log(space.dimension))
-    allowance = max(run.evaluations // 8, 10 * size)
-    if own.open:
-        return Signal(Action.REFINE, "CMA-ES goes on", method="cma", allowance=allowance)
-    values, positions = run.search.latest
-    assert positions is not None
-    stuck = descents.latest
-    assert stuck is not None
-    is_new = not own.latest or own.latest.began_at < stuck.began_at
-    if is_new and stuck.outcome == "rough" and stuck.value <= run.record + tolerance:
-        start, radius, why = (
-            stuck.position,
-            min(RULES.cma_near, RULES.cma_wide / 1.1),
-            "a descent found no slope",
-        )
-    else:
-        start, radius, why = positions[values.argmin()], RULES.cma_wide, "it is its turn"
-        size = int(size * RULES.cma_size * RULES.cma_growth ** min(own.wide, 8))
-    return Signal(
-        Action.REFINE,
-        f"CMA-ES, since {why}",
-        population=run.in_full_rounds(size),
-        centre=tuple(start.tolist()),
-        radius=radius,
-        method="cma",
-        allowance=allowance,
-    )
-
-
-def _is_due(run: RunState, cost: float, share: float, factor: float, tolerance: float) -> bool:
-    """The share changes by up to `factor`, as the population is likely to set a record itself."""
-    if factor != 1 and min(1, factor) * share < cost <= max(1, factor) * share:
-        forecast = run.search.forecast(run.search.trace.evaluations)
-        share *= factor ** forecast.probability_above(run.deficit + tolerance)
-    return cost <= share

@@ -144,10 +144,10 @@ class _Descent:
         if (best := self._run.optima.best) is None:
             return False
         place, value = self._surface.best
-        way = self._surface.free_part(best[0]) - place
+        way = self._surface.free_part(best.place) - place
         for share in (0.25, 0.5, 0.75):
-            if not best[1] <= (lower := self._surface.at(place + share * way)[0]) < value:
+            if not best.value <= (lower := self._surface.at(place + share * way)[0]) < value:
                 return False
             value = lower
-        self._own.bound_for = best[1]
+        self._own.bound_for = best.value
         return True

@@ -12,12 +12,14 @@ from runwatch.core.engine import Engine
 from runwatch.core.refinement import Outcome, Refinement
 from runwatch.core.signal import Signal
 from runwatch.core.state import RunState
+from runwatch.encodings.checkpoint import Column
 from runwatch.model.rules import RULES
 from runwatch.steering.descent import descend
 from runwatch.steering.evolution_strategy import evolve
 from runwatch.steering.job import Job, Results, advanced
+from runwatch.steering.scan import scan
 
-_METHODS: dict[str, Callable[..., Job[Outcome]]] = {"descent": descend, "cma": evolve}
+_METHODS: dict[str, Callable[..., Job[Outcome]]] = {"descent": descend, "cma": evolve, "scan": scan}
 
 
 @saved
@@ -73,22 +75,37 @@ def _begin(signal: Signal, method: str, run: RunState, rng: np.random.Generator)
     chosen = run.space.sample(1, rng) if signal.centre is None else np.array([signal.centre])
     [start] = run.space.valid(chosen)
     is_wide = method == "cma" and signal.radius >= RULES.cma_wide
-    run.refinements.append(own := Refinement(method, start, start, run.evaluations, is_wide))
+    own = Refinement(method, start, start, run.evaluations, is_wide, had_to_beat=run.record)
+    run.refinements.append(own)
     return own
 
 
 def _conclude(own: Refinement, outcome: Outcome, run: RunState) -> None:
     assert run.space is not None
     start, end = run.space.scales.encode(np.array([own.start, own.position]))
-    is_short = math.sqrt(np.square(end - start)[run.space.continuous].mean()) < RULES.short
-    own.outcome, tally, reached = outcome, run.tallies[own.method], own.bound_for
+    own.outcome, tally, tolerance = outcome, run.tallies[own.method], run.tolerance() or 0.0
+    if own.method == "scan":  # Merely creeping on in the same valley is a miss.
+        has_paid = own.value < own.had_to_beat and np.abs(end - start).max() > RULES.same_basin
+    else:
+        has_paid = own.value <= highest_tie(run.record, tolerance)
+    is_near = math.sqrt(np.square(end - start)[run.space.continuous].mean()) < RULES.short
+    is_shallow = _depth(own.value, run) < RULES.shallow
     tally.ended += 1
     tally.wide += own.is_wide
-    tally.short += is_short and outcome == "optimum"
+    tally.short += (is_near and outcome == "optimum") or (is_shallow and outcome != "rough")
     tally.rough += outcome == "rough"
-    holds_record = own.value <= highest_tie(run.record, run.tolerance() or 0.0)
-    tally.misses = 0 if holds_record else tally.misses + 1
+    tally.misses = 0 if has_paid else tally.misses + 1
+    reached = own.bound_for
     if outcome == "optimum":
         run.optima.add(end, reached := own.value)
-    if own.is_wide or not is_short:
-        run.optima.count("global" if own.is_wide else "local", reached)
+    if own.is_wide:
+        run.optima.count("global", reached)
+    elif own.method == "descent" and not (is_near or is_shallow):
+        run.optima.count("local", reached)
+
+
+def _depth(value: float, run: RunState) -> float:
+    """How far `value` lies on the way from the first generation's best down to the record."""
+    rows = run.searches[0].trace.rows
+    first = rows.item(0, Column.BEST) if len(rows) else math.inf
+    return (first - value) / (first - run.record) if run.record < first < math.inf else 1.0
