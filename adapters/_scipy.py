@@ -71,7 +71,7 @@ class Call(SolverDriver):
                 result = solver.solve()
                 self._note_end()
         result = self._in_user_sign(result)
-        if result.get("jac") is not None:
+        if result.get("jac") is not None and "constr" not in result:  # Or it is the constraints'.
             result.jac = run.sign * result.jac
             run.ledger.is_stationary = bool(np.all(np.abs(result.jac) <= _NO_SLOPE))
         result.runwatch = run.report()

@@ -215,6 +215,7 @@ class Engine:
         run = self.run
         run.generations += 1
         run.generation_cost = generation.evaluations
+        run.population_cost += generation.evaluations
         self.ledger.read_clock()
         if settings is not None:
             run.settings = dict(settings)

@@ -63,6 +63,11 @@ class Space:
         return ~self.whole & ~self.categorical & (self.upper > self.lower)
 
     @cached_property
+    def is_open(self) -> bool:
+        """Whether the bounds leave room beyond the start region."""
+        return bool((self.upper - self.lower > 2 * self.width).any())
+
+    @cached_property
     def is_plain(self) -> bool:
         """Whether every point within the bounds is valid as it is."""
         return not (self.repair or self.whole.any())

@@ -57,6 +57,8 @@ class RunState:
     generations: int = 0
     generation_cost: int = 0
     """Evaluations spent on the latest generation."""
+    population_cost: int = 0
+    """Evaluations spent on all generations, and so not on refinements."""
     settings: Settings = field(default_factory=dict)
     """The optimizer's current parameters, where it shows them."""
     space: Space | None = None

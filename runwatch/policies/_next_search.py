@@ -26,6 +26,7 @@ _AFTER_A_RETURN, _AFTER_A_MISS = 2.0, 0.6
 _NARROWING = 0.05
 _NARROWEST = 1e-8
 _MOST_GROWTH = 16
+_WIDENING = 3.0
 _TURNS_OF_A_ROUND = 6
 
 
@@ -46,6 +47,8 @@ def steered(signal: Signal, run: RunState, near: bool, grow: bool) -> Signal:
     signal = replace(signal, population=adaptive_size(run, min(turn, 20) if grow else 0))
     if turn % _TURNS_OF_A_ROUND == 0:
         return signal
+    if run.space and run.space.is_open:  # The user's start may have been too narrow.
+        signal = replace(signal, radius=_WIDENING ** (1 + turn // 2 % 3))
     if near and turn % 2 and (best := _best_position(run)) is not None:
         signal = replace(signal, centre=tuple(best.tolist()), radius=RULES.hop_radius)
     return replace(signal, settings=ADAPTIVE)

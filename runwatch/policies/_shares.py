@@ -27,10 +27,9 @@ def next_method(run: RunState, space: Space, tolerance: float) -> str | None:
     ratio, may_evolve = _descent_ratio(run, space), space.dimension <= _MOST_FOR_CMA
     if _has_nothing_left(run, tolerance):
         return "cma" if may_evolve and (cma.open or cma.cost * ratio < descents.cost) else "descent"
-    population_cost = run.evaluations - descents.cost - cma.cost - scans.cost
-    if may_evolve and _is_cma_due(run, space, population_cost, tolerance):
+    if may_evolve and _is_cma_due(run, space, tolerance):
         return "cma"
-    share, factor = ratio * population_cost, RULES.descent_by_forecast
+    share, factor = ratio * run.population_cost, RULES.descent_by_forecast
     return "descent" if _is_due(run, descents.cost, share, factor, tolerance) else None
 
 
@@ -50,7 +49,7 @@ def _descent_ratio(run: RunState, space: Space) -> float:
     return RULES.descent_ratio * math.exp(-doubt) + RULES.descent_floor
 
 
-def _is_cma_due(run: RunState, space: Space, population_cost: int, tolerance: float) -> bool:
+def _is_cma_due(run: RunState, space: Space, tolerance: float) -> bool:
     own, descents = run.tallies["cma"], run.tallies["descent"]
     roughness = descents.rough / max(descents.ended, 1)
     fatigue = RULES.per_miss * own.misses + own.cost / (RULES.cma_stamina * space.dimension)
@@ -58,7 +57,7 @@ def _is_cma_due(run: RunState, space: Space, population_cost: int, tolerance: fl
     ratio = RULES.cma_floor + (RULES.cma_rough * roughness + lead) * math.exp(-fatigue)
     head_start = RULES.cma_head_start * space.dimension
     cost = own.cost if own.latest or roughness else head_start  # On a smooth problem it waits.
-    share = ratio * (population_cost + head_start)
+    share = ratio * (run.population_cost + head_start)
     return _is_due(run, cost, share, RULES.cma_by_forecast, tolerance)
 
 

@@ -46,7 +46,7 @@ class Stop:
     def decide(self, run: RunState) -> Signal | None:
         if not (run.at_checkpoint or run.after_refinement) or run.is_spent:
             return None
-        if run.refinements and run.is_refined:
+        if self._goes_by_agreement(run):
             return self._by_agreement(run)
         return self._by_forecast(run) if run.at_checkpoint and run.search.feasible else None
 
@@ -110,9 +110,17 @@ class Stop:
     def _risk(self, run: RunState) -> float:
         return self.risk or run.terms.risk or USUAL_RISK
 
+    def _goes_by_agreement(self, run: RunState) -> bool:
+        """For a risk that this does not back, restarts that agree are the other evidence."""
+        is_refined = bool(run.refinements) and run.is_refined
+        return is_refined and (Action.RESTART not in run.actions or self._is_agreement_backed(run))
+
+    def _is_agreement_backed(self, run: RunState) -> bool:
+        return _evidence.ending_for(run).threshold(self._risk(run)) > -math.inf
+
     def _is_backed(self, run: RunState) -> bool:
-        if run.refinements and run.is_refined:
-            return _evidence.ending_for(run).threshold(self._risk(run)) > -math.inf
+        if self._goes_by_agreement(run):
+            return self._is_agreement_backed(run)
         return self._threshold(run) < math.inf
 
     def _threshold(self, run: RunState) -> float:
@@ -135,7 +143,9 @@ def _in_words(horizon: float, chance: float, tolerance: float, risk: float) -> s
 def _has_gathered(run: RunState, tolerance: float) -> bool:
     leader = run.leader
     row = leader.trace.rows[-1]
-    if row[Column.DIMENSION] and row[Column.ELITE_WIDTH] < _GATHERED:
+    if leader.bound_for < math.inf or (
+        row[Column.DIMENSION] and row[Column.ELITE_WIDTH] < _GATHERED
+    ):
         return True
     close = max(10 * tolerance, _GATHERED**2 * leader.trace.first_spread)
     if leader.view == "best":  # With no population to look at, the last gains must have been small.

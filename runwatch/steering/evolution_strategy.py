@@ -19,6 +19,8 @@ _MARGIN = 0.03
 _PRECISION = 0.3
 """The share of the tolerance to which it converges."""
 _RECENT = 6
+_PLATEAU = 0.01
+"""Equal values this far apart are a plateau, which it widens to leave."""
 
 
 class Distribution:
@@ -96,6 +98,7 @@ def evolve(
     size = signal.population or 4 + int(3 * math.log(space.dimension))
     distribution = Distribution(scales.encode(own.start), signal.radius, size)
     patience = 10 + 30 * space.dimension // size
+    best, gained_at, widest = math.inf, 0, 100.0 if space.is_open else 0.5
     lowest: list[float] = []
     medians: list[float] = []
     while 1e-14 < distribution.width < 1e6:
@@ -106,10 +109,14 @@ def evolve(
         distribution.update(order)
         lowest.append(values.item(order[0]))
         medians.append(values.item(order[size // 2]))
-        if (age := distribution.age) <= _RECENT:
+        age = distribution.age
+        gained_at = age if lowest[-1] < best else gained_at
+        best = min(best, lowest[-1])
+        is_on_a_plateau = medians[-1] == lowest[-1] and distribution.width > _PLATEAU
+        if is_on_a_plateau and age < gained_at + patience:
+            distribution.sigma *= min(1.5, widest / distribution.width)
             continue
-        if age < patience and medians[-1] == min(lowest) == lowest[0]:  # It began on a plateau.
-            distribution.sigma = min(1.5 * distribution.sigma, 0.5)
+        if age <= _RECENT:
             continue
         spread = max(medians[-1], *lowest[-_RECENT:]) - min(lowest[-_RECENT:])
         if spread <= _PRECISION * tolerance:

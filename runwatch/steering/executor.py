@@ -133,7 +133,10 @@ class Executor:
     def _reseed(self, signal: Signal, control: str) -> int:
         run = self.engine.run
         size = self._affordable(signal.population or run.search.size)
-        points = run.space and run.space.valid(signal.start(run.space.sample(size, self.rng)))
+        points = None
+        if space := run.space:
+            centre = signal.centre or tuple(np.mean(space.start, axis=0))
+            points = space.valid(replace(signal, centre=centre).start(space.sample(size, self.rng)))
         if control == "adaptive":
             self.population = AdaptivePopulation(points)
             return size

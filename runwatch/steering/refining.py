@@ -74,7 +74,7 @@ def _begin(signal: Signal, method: str, run: RunState, rng: np.random.Generator)
     assert run.space is not None
     chosen = run.space.sample(1, rng) if signal.centre is None else np.array([signal.centre])
     [start] = run.space.valid(chosen)
-    is_wide = method == "cma" and signal.radius >= RULES.cma_wide
+    is_wide = method == "cma" and signal.radius == RULES.cma_wide
     own = Refinement(method, start, start, run.evaluations, is_wide, had_to_beat=run.record)
     run.refinements.append(own)
     return own

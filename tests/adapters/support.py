@@ -12,6 +12,17 @@ from tests.support import At, Logged, Near, sphere
 
 AT = 300
 CAUTIOUS = Stop(risk=0.001)
+
+
+class ToTheEnd:
+    """Overrules the host's own rule, and never stops."""
+
+    actions, owns_convergence = frozenset(), True
+
+    def decide(self, run):
+        return None
+
+
 ADAPTIVE = At("retune", 1, 1, settings={"control": "adaptive"})
 """Twice, because a smaller first population counts as a retune too."""
 

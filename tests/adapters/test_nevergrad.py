@@ -132,7 +132,8 @@ def test_adaptive_control_keeps_to_constraints(is_cheap):
 
 @FAMILIES
 def test_steering_with_results_out_of_order_spends_the_budget(name):
-    policy = [ADAPTIVE, At("restart", 300, population=12), "refine"]
+    descent = At("refine", 100, centre=(1.0, 1.0), allowance=10)
+    policy = [ADAPTIVE, At("restart", 300, population=12), descent]
     optimizer, objective = watch(new(name, 500, workers=8), policy), Logged(rastrigin)
     rng, in_flight = np.random.default_rng(0), [optimizer.ask() for _ in range(8)]
     while in_flight:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from runwatch import Reason, Stop, UnsupportedError, report, watch
-from tests.adapters.support import CAUTIOUS
+from tests.adapters.support import CAUTIOUS, ToTheEnd
 from tests.support import At, Logged, rastrigin, sphere
 
 pygmo = pytest.importorskip("pygmo")
@@ -20,7 +20,7 @@ EVERY_ACTION = [
     At("refine", 30, centre=(1.0, 1.0, 1.0)),
     At("restart", 150, population=15),
     At("retune", 250, settings={"control": "adaptive"}),
-    CAUTIOUS,
+    ToTheEnd(),
 ]
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from runwatch import Action, Signal
 from tests.adapters.hosts import SIZE
-from tests.adapters.support import CAUTIOUS, assert_holds_best, hosts, run
+from tests.adapters.support import CAUTIOUS, ToTheEnd, assert_holds_best, hosts, run
 from tests.support import At, Near, rastrigin, sphere
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -130,7 +130,7 @@ def test_a_descent_finds_the_optimum_within_the_bounds(host, sign):
     if maximize and not host.maximizes:
         return
     call = {"maximize": maximize}
-    outcome, values, found = run(host, ["refine", CAUTIOUS], 12, slope, call, maximize=maximize)
+    outcome, values, found = run(host, ["refine", ToTheEnd()], 12, slope, call, maximize=maximize)
     assert found.best_value == pytest.approx(sign * 5, abs=1e-6)
     assert np.abs(points).max() <= 5
     assert any(signal.action is Action.REFINE and signal.taken for signal in found.signals)
