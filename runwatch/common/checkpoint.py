@@ -24,6 +24,7 @@ KINDS = {
     "reason": "core.signal:Reason",
     "signal": "core.signal:Signal",
     "generation": "core.generation:Generation",
+    "evidence": "core.evidence:Evidence",
     "hindsight": "core.hindsight:Hindsight",
     "ledger": "core.ledger:Ledger",
     "optima": "core.optima:Optima",

@@ -1,10 +1,9 @@
-"""What people ask of a run: is more worth it, which tolerance, and can I trust it?"""
+"""What people ask of a run: is more worth it, and which tolerance would do?"""
 
 import math
 from functools import cached_property
 
 from runwatch.common.errors import ModelError, RunwatchError
-from runwatch.core.evidence import Evidence
 from runwatch.core.hindsight import WhatIf
 from runwatch.core.prospects import Prospects
 from runwatch.core.report import ReportData
@@ -35,12 +34,6 @@ class Advice(ReportData):
             raise RunwatchError('what_if needs a replay, or a run under policy="observe" alone.')
         given = [Terms(atol, rtol)]
         return self.hindsight.outcomes(given, self.searches, self.records, self.evaluations)[0]
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        """Whether the best value rests on one attempt, or on several that agree."""
-        known = self._lowest, self.tolerance or 0.0, self.agreeing_searches
-        return Evidence.of(self.searches, self.refinements, *known)
 
     def forecast(self, evaluations: float | None = None) -> Forecast:
         """What that many more evaluations would gain over `best_value`; by default, `outlook`."""
@@ -105,7 +98,7 @@ class Advice(ReportData):
     @cached_property
     def _prospects(self) -> Prospects:
         known = self.searches, self.records, self.evaluations, self.tolerance or 0.0
-        return Prospects(*known, self.agreeing_searches, bool(self.refinements), self.is_stationary)
+        return Prospects(*known, self.evidence, bool(self.refinements), self.is_stationary)
 
     def _require_any_horizon(self) -> None:
         if self._only_horizon:

@@ -1,45 +1,41 @@
-"""How many separate attempts a run made, and how many of them led to its best value."""
+"""How many independent attempts a run made, and how many of them led to its best value."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from runwatch.common.checkpoint import saved
 from runwatch.common.promise import highest_tie
-from runwatch.core.refinement import Refinement
-from runwatch.core.search import Search
-
-_DESCENT_PRECISION = 1e-8
-"""Of the first spread, or of 1 if less. Near 0 the default tolerance is finer than a descent."""
+from runwatch.core.state import RunState
 
 
+@saved
 @dataclass(frozen=True)
 class Evidence:
     searches: int
-    """The independent ones: one begun near another counts with it."""
+    """One begun near another counts with it. A CMA-ES run over much of the space counts too."""
     agreeing_searches: int
-    descents: int
-    """Those that have ended with a value."""
-    agreeing_descents: int
+    descents: int = 0
+    """Those that came from afar: one that began next to its optimum confirms nothing."""
+    agreeing_descents: int = 0
 
     @classmethod
-    def of(
-        cls,
-        searches: Sequence[Search],
-        refinements: Sequence[Refinement],
-        lowest: float,
-        tolerance: float,
-        agreeing_searches: int,
-    ) -> Self:
-        precision = _DESCENT_PRECISION * min(searches[0].trace.first_spread, 1)
-        close = highest_tie(lowest, max(tolerance, precision))
-        ended = (each for each in refinements if each.outcome != "open")
-        values = [
-            each.value for each in ended if each.method == "descent" and each.value < math.inf
-        ]
-        lineages = {search.lineage for search in searches if search.updates}
-        return cls(len(lineages), agreeing_searches, len(values), sum(v <= close for v in values))
+    def of(cls, run: RunState) -> Self:
+        tolerance = run.tolerance() or 0.0
+        close = highest_tie(run.lowest, tolerance) if run.violation == 0 else -math.inf
+        ended = (each for each in run.refinements if each.outcome != "open")
+        wide = [min(each.value, each.bound_for) for each in ended if each.is_wide]
+        return cls(
+            len({search.lineage for search in run.searches if search.updates}) + len(wide),
+            run.agreeing_searches(tolerance) + sum(value <= close for value in wide),
+            run.optima.finds("local", math.inf),
+            run.optima.finds("local", close),
+        )
+
+    @property
+    def agreeing(self) -> int:
+        return self.agreeing_searches + self.agreeing_descents
 
     @property
     def is_confirmed(self) -> bool:
-        return self.agreeing_searches + self.agreeing_descents > 1
+        return self.agreeing > 1

@@ -13,6 +13,7 @@ from typing import Self
 
 import numpy as np
 
+from runwatch.core.evidence import Evidence
 from runwatch.core.search import Search
 from runwatch.core.state import RunState
 from runwatch.encodings.trace import POOL_SIZE
@@ -33,19 +34,18 @@ class Prospects:
     """As in the ledger."""
     evaluations: int
     tolerance: float
-    agreeing_searches: int
+    evidence: Evidence
     is_refined: bool
     is_stationary: bool
 
     @classmethod
     def of(cls, run: RunState) -> Self:
-        tolerance = run.tolerance() or 0.0
         return cls(
             run.searches,
             run.ledger.records,
             run.evaluations,
-            tolerance,
-            run.agreeing_searches(tolerance),
+            run.tolerance() or 0.0,
+            Evidence.of(run),
             bool(run.refinements),
             run.ledger.is_stationary,
         )
@@ -57,8 +57,12 @@ class Prospects:
         """
         if not self.records:
             return Forecast.unknown(evaluations)
-        own = self._from_the_last_search(evaluations)
-        return own.mixed_with(self._log.forecast(evaluations)) if self._log else own
+        forecast = self._from_the_last_search(evaluations)
+        if self._log:
+            forecast = forecast.mixed_with(self._log.forecast(evaluations))
+        if self.evidence.is_confirmed:  # Neither of them sees that.
+            return forecast.at_most(self._chance_of_a_record(evaluations) / self.evidence.agreeing)
+        return forecast
 
     def evaluations_to_gain(self, gain: float) -> float:
         """The fewest at which the chance of that gain reaches one half."""
@@ -76,11 +80,13 @@ class Prospects:
         forecast = search.forecast(evaluations).net_of(deficit)
         if deficit <= self.tolerance:
             return forecast
-        # The model does not know that this search may be heading for the best value itself. Were
-        # all attempts alike, the best would lie among the further ones as often as their share.
-        share = evaluations / (self.evaluations + evaluations)
-        chance = share ** max(self.agreeing_searches, 1)
+        # The model does not know that this search may be heading for the best value itself.
+        chance = self._chance_of_a_record(evaluations) ** max(self.evidence.agreeing_searches, 1)
         return forecast.at_most(chance * (_LEAVES_THE_BASIN if self.is_stationary else 1))
+
+    def _chance_of_a_record(self, evaluations: float) -> float:
+        """Were all attempts alike, the best would be among further ones as often as their share."""
+        return evaluations / (self.evaluations + evaluations)
 
     @cached_property
     def _log(self) -> Search | None:

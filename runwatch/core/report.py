@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from runwatch.core.engine import Engine
+from runwatch.core.evidence import Evidence
 from runwatch.core.hindsight import Hindsight
 from runwatch.core.refinement import Refinement
 from runwatch.core.search import Search
@@ -33,6 +34,8 @@ class ReportData:
     signals: tuple[Signal, ...]
     agreeing_searches: int
     """How many independent searches found the best value; one begun near another is not."""
+    evidence: Evidence
+    """Whether the best value rests on one attempt, or on several that agree."""
     budget: int | None
     maximize: bool
     host: str
@@ -53,7 +56,9 @@ class ReportData:
         engine.sync()
         run, plan, ending = engine.run, engine.plan, engine.ending
         tolerance = run.tolerance()
-        from_policies = (note for notes in plan.declared("notes") for note in notes(run))
+        notes = list(_notes(run))
+        for more in plan.declared("notes"):
+            engine.shield("A policy's notes", lambda more: notes.extend(more(run)), more)
         return cls(
             best_value=run.best_value,
             best_x=run.best_x,
@@ -67,11 +72,12 @@ class ReportData:
             tolerance=tolerance,
             signals=tuple(run.signals),
             agreeing_searches=run.agreeing_searches(tolerance or 0.0),
+            evidence=Evidence.of(run),
             budget=run.budget,
             maximize=run.maximize,
             host=engine.host,
             policies=plan.names,
-            notes=(*_notes(run), *from_policies, *engine.faults.values()),
+            notes=(*notes, *engine.faults.values()),
             searches=(*run.searches[:-1], run.search.snapshot()),
             refinements=tuple(map(replace, run.refinements)),
             records=tuple(engine.ledger.records),

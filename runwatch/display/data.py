@@ -14,7 +14,6 @@ _DERIVED = (
     "saved",
     "lost",
     "premature",
-    "evidence",
     "tolerances",
 )
 

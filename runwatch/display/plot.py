@@ -66,7 +66,8 @@ def draw(report: ReportData, figure: Figure | None = None) -> Figure:
             frameon=False,
             fontsize="small",
         )
-    panels[-1].set(xlabel="evaluations", xlim=(0, 1.02 * max(report.evaluations, 1)))
+    limits = np.array([-0.01, 1.02]) * max(report.evaluations, 1)
+    panels[-1].set(xlabel="evaluations", xlim=limits)
     panels[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
     return figure
 

@@ -75,14 +75,17 @@ def _trust(report: Advice) -> Iterator[str]:
     elif evidence.agreeing_searches:
         found.append("the search")
     if evidence.descents > 1:
-        found.append(f"{evidence.agreeing_descents} of the {evidence.descents} descents")
+        noun = "descents" if evidence.searches > 1 else "independent descents"
+        found.append(f"{evidence.agreeing_descents} of the {evidence.descents} {noun}")
     elif evidence.agreeing_descents:
         found.append("a descent")
     if evidence.searches > 1 or evidence.descents > 1 or evidence.is_confirmed:
         yield f"Evidence: {' and '.join(found)} led to this value."
+    if evidence.is_confirmed:
+        return
     if report.reason is Reason.STUCK:
         yield f"The search has not gathered on an optimum. To look further, {_next_step(report)}."
-    elif not (evidence.is_confirmed or report.still_improving or report.reason is Reason.RUNNING):
+    elif not (report.still_improving or report.reason is Reason.RUNNING):
         yield f"No second search has confirmed it. To check for better, {_next_step(report)}."
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from runwatch.core.evidence import Evidence
 from runwatch.core.search import Search
 from runwatch.core.signal import Action, Reason, Signal
 from runwatch.display.live import LiveProgress
@@ -67,7 +68,15 @@ class OldSearch:
 
 class OldReport:
     def __setstate__(self, state: State) -> None:
-        become(self, Report, **known_fields(Report, state), records=records(state["searches"]))
+        searches = state["searches"]
+        evidence = Evidence(len({each.lineage for each in searches}), state["agreeing_searches"])
+        become(
+            self,
+            Report,
+            **known_fields(Report, state),
+            evidence=evidence,
+            records=records(searches),
+        )
 
 
 def records(searches: list[Search]) -> tuple[tuple[int, float], ...]:

@@ -151,9 +151,9 @@ def test_one_search_is_not_called_converged_without_saying_so():
     )
     assert str(alone).startswith("Converged in one search:")
     assert 'use policy="auto"' in str(alone)
-    assert str(several).startswith("Converged:")
+    assert "one search" not in str(several)
     assert f"{several.agreeing_searches} of the {several.evidence.searches} " in str(several)
-    assert "No second search" not in str(several)
+    assert "larger budget" not in str(several)
 
 
 def test_a_stop_at_a_chance_above_the_risk_says_why_that_keeps_the_promise():
@@ -164,3 +164,21 @@ def test_a_stop_at_a_chance_above_the_risk_says_why_that_keeps_the_promise():
     assert {stop.probability > 0.05 for stop in stops} == {True, False}
     for stop in stops:
         assert ("average over all runs" in stop.message) == (stop.probability > 0.05)
+
+
+def test_descents_that_agree_confirm_the_best_value():
+    solve = watch(differential_evolution, ["retune", "refine"], budget=1500)
+    found = report(solve(lambda x: rosen(x) + 1, BOX, rng=0))
+    assert found.best_value == pytest.approx(1)
+    assert 1 < found.evidence.agreeing_descents <= found.evidence.descents
+    assert f"{found.evidence.agreeing_descents} of the {found.evidence.descents} " in str(found)
+    assert not found.still_improving
+
+
+def test_a_policy_whose_notes_fail_does_not_cost_the_result():
+    class Mute(At):
+        def notes(self, run):
+            raise KeyError("lost")
+
+    result = watch(differential_evolution, Mute("stop", 200))(sphere, BOX, rng=0)
+    assert "notes failed" in str(report(result))

@@ -87,7 +87,7 @@ def test_any_run_can_be_plotted(populations):
 def test_the_plot_puts_every_action_where_the_run_had_got_to():
     actions = [At("retune", 300, population=12), At("restart", 900), Refine()]
     solve = watch(differential_evolution, actions, budget=2000)
-    found = report(solve(rastrigin, [(-5, 5)] * 3, rng=0))
+    found = report(solve(rastrigin, [(-5, 5)] * 3, tol=0, rng=0))
     best, *_, strip = draw(found).axes
     names = [label.get_text() for label in strip.get_yticklabels()]
     ticks = {
