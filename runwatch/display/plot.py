@@ -26,6 +26,7 @@ _COLOURS = {
     "resize": "#8d6e63",
     "descent": "#8e6bbf",
     "cma": "#d6589f",
+    "scan": "#17a2a2",
 }
 _MOST_SEARCHES = 200
 """Of more than this, the longest are drawn: the rest would be under a few pixels wide."""
