@@ -55,7 +55,8 @@ def parts(report: Advice) -> Iterator[str | Table]:
 
 def _headline(report: Advice) -> str:
     if report.reason is Reason.CONVERGED and not report.evidence.is_confirmed:
-        return "Converged in one search" if report.evidence.searches == 1 else "Converged once"
+        is_steered = report.restarts or report.refinements
+        return "Converged, unconfirmed" if is_steered else "Converged in one search"
     return _HEADLINES[report.reason] + (" while still improving" if report.still_improving else "")
 
 
@@ -92,7 +93,8 @@ def _trust(report: Advice) -> Iterator[str]:
 def _next_step(report: Advice) -> str:
     if Action.RESTART in report.unused_actions:
         return 'use policy="auto"'
-    return "give it a larger budget" if "restart" in report.policies else "run it with another seed"
+    would_go_on = "restart" in report.policies and report.reason is Reason.BUDGET
+    return "give it a larger budget" if would_go_on else "run it with another seed"
 
 
 def _actions(report: Advice) -> Iterator[str]:

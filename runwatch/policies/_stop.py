@@ -67,6 +67,7 @@ class Stop:
             message = (
                 f"{finds} of {evidence.tries} independent tries led to the best value, which the "
                 f"unwatched optimizer has a {chance:.1%} chance of beating by {tolerance:.3g}"
+                f"{_on_the_risk(chance, self._risk(run))}"
             )
         is_converged = finds or _has_gathered(run, tolerance)
         reason = Reason.CONVERGED if is_converged else Reason.STUCK
@@ -128,14 +129,18 @@ class Stop:
 
 
 def _in_words(horizon: float, chance: float, tolerance: float, risk: float) -> str:
-    evidence = (
-        f"{horizon:,.0f} more evaluations have a {chance:.1%} chance "
-        f"of gaining more than {tolerance:.3g}"
-    )
-    if chance <= risk:
-        return evidence
     return (
-        f"{evidence} (the {100 * risk:g}% risk is an average over all runs, "
+        f"{horizon:,.0f} more evaluations have a {chance:.1%} chance "
+        f"of gaining more than {tolerance:.3g}{_on_the_risk(chance, risk)}"
+    )
+
+
+def _on_the_risk(chance: float, risk: float) -> str:
+    """A chance above the risk would look like a broken promise."""
+    if chance <= risk:
+        return ""
+    return (
+        f" (the {100 * risk:g}% risk is an average over all runs, "
         "and others stop at a lower chance or never)"
     )
 
