@@ -11,7 +11,7 @@ import cma
 import numpy as np
 
 from runwatch.adapters._cma_loop import Strategy
-from runwatch.adapters._cma_strategy import penalty_behind, unpenalised
+from runwatch.adapters._cma_strategy import unpenalised
 from runwatch.hosts import (
     Action,
     Adapter,
@@ -63,14 +63,19 @@ class Call(Strategy):
         given["init_callback"] = [self._attach, *([own] if callable(own) else own)]
         if run.sign < 0 and given.get("gradf"):
             given["gradf"] = Negated(given["gradf"])
-        if parallel := given.get("parallel_objective"):
-            given["parallel_objective"] = Counted(parallel, self, is_batch=True)
+        objective, parallel = given["objective_function"], given.get("parallel_objective")
+        if isinstance(objective, cma.ConstrainedFitnessAL):
+            self.penalty, objective = objective, objective.fun
+        subject = {"the objective": objective, "parallel_objective": parallel}
+        subject["args"], seed = given.get("args"), (given.get("options") or {}).get("seed", 0)
+        objective = run.resuming(objective, subject, seed=seed)
+        if parallel:
+            given["parallel_objective"] = Counted(run.remembered(parallel), self, is_batch=True)
             run.ledger.workers = getattr(parallel, "processes", None) or 1
         with run, ExitStack() as undo:
             undo.callback(vars(self).update, given=None, _knows_objective=False)
-            if isinstance(objective := given["objective_function"], cma.ConstrainedFitnessAL):
-                self.penalty = objective
-                undo.enter_context(temporarily(objective, fun=Counted(objective.fun, self)))
+            if self.penalty:
+                undo.enter_context(temporarily(self.penalty, fun=Counted(objective, self)))
             elif objective:
                 given["objective_function"] = Counted(objective, self)
             result = function(**given)
@@ -159,7 +164,7 @@ class Counted:
     def _count(self, value: Any, x: Array) -> Any:
         call, run = self._call, self._call.run
         if not (run.ledger.evaluations or call.penalty or self._is_batch):
-            call.see_through(penalty_behind([value]))
+            call.look_behind([value])
             self._hides_penalty = bool(call.penalty)
         own = call.penalty.F[-1] if self._hides_penalty else value
         for_host = run.count(math.nan if own is None else own, x, call.violation())
@@ -182,6 +187,7 @@ def _adapter(name: str, accepts: Callable[[Any], bool], attach: Callable) -> Ada
         attach,
         retune=("sigma",),
         constraints=True,
+        resumes=True,
         driver=Strategy,
         oldest=("cma", "4.4.4"),
     )

@@ -3,6 +3,7 @@
 import inspect
 import math
 import os
+from contextlib import ExitStack
 from typing import Any
 
 import cma
@@ -46,13 +47,20 @@ class Strategy(StrategyDriver):
         self._limit = math.inf if self.monitor else limit
         if self.watcher.plan.actions - {Action.STOP}:  # Runwatch's batches are no iterations.
             given.update(iterations=None, maxfun=limit)
-        if isinstance(given["objective_fct"], cma.ConstrainedFitnessAL):
-            self.see_through(given["objective_fct"])
+        objective, holder, name = given["objective_fct"], given, "objective_fct"
+        if isinstance(objective, cma.ConstrainedFitnessAL):  # It learns from every call.
+            self.see_through(objective)
+            holder, name = vars(objective), "fun"
         run, jobs = self._current(), given.get("n_jobs", 0)
         run.ledger.workers = (os.cpu_count() if jobs in (-1, None) else jobs) or 1
+        if jobs != 0:
+            run.refuse_resume("n_jobs in pycma's optimize", "Use fmin2 with parallel_objective.")
         run.reopen()
-        self._met = {}
-        with run:
+        self._met, own = {}, holder[name]
+        with run, ExitStack() as undo:
+            undo.callback(holder.update, {name: own})
+            subject = {"the objective": own, "args": given.get("args")}
+            holder[name] = run.resuming(own, subject, seed=es.opts["seed"])
             if self._has_room(run):
                 optimize(*call.args, **call.kwargs)
             self._conclude(run, "pycma's optimize")
@@ -64,6 +72,7 @@ class Strategy(StrategyDriver):
 
     def ask(self, number: int | None = None, *args: Any, **kwargs: Any) -> list:
         run, ask = self.monitor or self._current(), self.original("ask")
+        run.check_ask()
         if run.done and not run.stopped:
             self._limit, self._met = math.inf, {}
             run.reopen()
@@ -137,6 +146,12 @@ class Strategy(StrategyDriver):
             )
         self.penalty, self._knows_objective = penalty, True
 
+    def look_behind(self, told: Any) -> None:
+        self.see_through(penalty_behind(told))
+        if self.penalty and self.monitor:
+            advice = "Pass the ConstrainedFitnessAL itself."
+            self.monitor.refuse_resume("a function that hides a ConstrainedFitnessAL", advice)
+
     def __getstate__(self) -> dict[str, Any]:
         # The objective need not pickle, and the job that carries on has its own.
         return vars(self) | {"penalty": None, "_knows_objective": False}
@@ -168,7 +183,7 @@ class Strategy(StrategyDriver):
     def _count(self, run: HostedRun, told: Array, points: Array, constraints: Any) -> tuple:
         """The objective's values as pycma would minimise them, and those of the constraints."""
         if not self._knows_objective:
-            self.see_through(penalty_behind(told))
+            self.look_behind(told)
         if self.penalty:
             told, constraints = unpenalised(self.penalty, told)
         return run.count_all(told, points, constraints), constraints

@@ -70,6 +70,15 @@ class Fit(Call):
     def __init__(self, watcher: Watcher, given: dict[str, Any], fitter: Any) -> None:
         super().__init__(watcher, given)
         self.fitter = fitter
+        if self.run.memory and self.run.ledger.workers == 1:
+            self.run.memory.on_answer = self._count_call
+
+    def subject(self) -> dict[str, Any]:
+        fitter, names = self.fitter, ("userfcn", "userargs", "userkws", "reduce_fcn", "nan_policy")
+        return {name: getattr(fitter, name) for name in names} | {
+            f"the parameter {name}": (each.min, each.max, each.expr or each.vary or each.value)
+            for name, each in fitter.result.params.items()
+        }
 
     def take_budget(self, has_limit: bool) -> None:
         """At `max_nfev` lmfit aborts with the last point, not the best, so runwatch sees to it."""
@@ -117,6 +126,10 @@ class Fit(Call):
         del result["runwatch"]  # lmfit copies all that is here, and this report holds angles.
         return result
 
+    def _count_call(self) -> None:
+        """`max_nfev` and `iter_cb` go by lmfit's own count."""
+        self.fitter.result.nfev += 1
+
 
 ADAPTERS = [
     Adapter(
@@ -125,6 +138,7 @@ ADAPTERS = [
         Minimize,
         retune=("F", "CR", "strategy"),
         maximize=False,
+        resumes=True,
         driver=Fit,
         oldest=("lmfit", "1.3.2"),
     )

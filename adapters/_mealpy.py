@@ -2,7 +2,8 @@
 
 import math
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 import mealpy
@@ -41,7 +42,8 @@ class AnyModel(CountedModel):
         self.best, self._start, self._users_size = None, None, model.pop_size
         with run, temporarily(model, **{own: getattr(model, own) for own in self.names.values()}):
             try:
-                self.original("solve")(problem, *args, **kwargs)
+                with self._resuming(problem, kwargs.get("seed", args[4:] or None)) as problem:
+                    self.original("solve")(problem, *args, **kwargs)
             except OutOfEvaluations:
                 with suppress(ValueError):  # It fails on a history that has no epoch.
                     model.track_optimize_process()
@@ -62,6 +64,9 @@ class AnyModel(CountedModel):
         if mode == "start":
             self._epochs = min(model.epoch, _limit(model, "max_epoch"))
             run.ledger.workers = model.n_workers if model.mode in model.PARALLEL_MODES else 1
+            if model.mode in model.PARALLEL_MODES:
+                advice = 'Its course depends on which worker ends first. Use "single" or "swarm".'
+                run.refuse_resume(f'mealpy\'s mode "{model.mode}"', advice)
             self._expect(self._epochs + 1, model.pop_size)
             return None
         if not run.run.generations or not run.ledger.is_steered:
@@ -88,6 +93,16 @@ class AnyModel(CountedModel):
     def mirror(self, population: Population) -> str | None:
         pairs = zip(population.positions, population.values.tolist(), strict=True)
         return self._end_epoch([Agent(x, Target(value)) for x, value in pairs])
+
+    @contextmanager
+    def _resuming(self, problem: Any, seed: Any) -> Iterator[Any]:
+        if self.run.memory and isinstance(problem, mealpy.Problem):
+            with temporarily(problem, obj_func=self.run.resuming(problem.obj_func, seed=seed)):
+                yield problem
+        elif self.run.memory:
+            yield problem | {"obj_func": self.run.resuming(problem["obj_func"], seed=seed)}
+        else:
+            yield problem
 
     def _expect(self, epochs: float, cost: float) -> None:
         """The budget is what the user's own population would spend in their epochs."""
@@ -193,7 +208,13 @@ def _adapter(name: str, kind: type, hook: type[AnyModel]) -> Adapter:
 
     retune = tuple(hook.names)
     return Adapter(
-        name, accepts, hook.attach, retune=retune, driver=hook, oldest=("mealpy", "3.0.2")
+        name,
+        accepts,
+        hook.attach,
+        retune=retune,
+        resumes=True,
+        driver=hook,
+        oldest=("mealpy", "3.0.2"),
     )
 
 

@@ -135,7 +135,14 @@ def _adapter(name: str, engine: type, hook: type[AskAndTell]) -> Adapter:
 
     retune, oldest = tuple(getattr(hook, "names", ())), ("nevergrad", "1.0.8")
     return Adapter(
-        name, accepts, hook.attach, retune=retune, constraints=True, driver=hook, oldest=oldest
+        name,
+        accepts,
+        hook.attach,
+        retune=retune,
+        constraints=True,
+        resumes=True,
+        driver=hook,
+        oldest=oldest,
     )
 
 

@@ -74,17 +74,24 @@ class AskAndTell(Hook):
     def open(self, run: HostedRun) -> None:
         """Before the first evaluation."""
 
-    def minimize(self, *args: Any, **kwargs: Any) -> Any:
+    def minimize(
+        self, objective_function: Any, executor: Any = None, *args: Any, **kws: Any
+    ) -> Any:
         if self.run.stopped:
             self.monitor = None
+        if executor is not None:
+            advice = "Its course depends on which worker ends first. Use optimizer.dump and load."
+            self.run.refuse_resume("an executor in nevergrad's minimize", advice)
         with self.run as run:
             run.reopen()
-            recommendation = self.original("minimize")(*args, **kwargs)
+            objective = run.resuming(objective_function)
+            recommendation = self.original("minimize")(objective, executor, *args, **kws)
             run.ended_by("nevergrad's max_time or your callback")
         return recommendation
 
     def ask(self) -> Any:
         run = self.run
+        run.check_ask()
         # A budget with no room for a generation still has room for the asks that a loop counts on.
         is_stopped = run.stopped and run.ending.reason is not Reason.BUDGET
         if is_stopped or len(self.in_flight) >= run.ledger.room:

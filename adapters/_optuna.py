@@ -100,6 +100,7 @@ ADAPTERS = [
         lambda study: isinstance(study, optuna.Study),
         Study.attach,
         constraints=True,
+        instead_of_resume="Give the study a storage, and create it with load_if_exists=True.",
         driver=Study,
         oldest=("optuna", "4.0"),
     )

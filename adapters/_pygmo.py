@@ -308,6 +308,7 @@ def _adapter(name: str, driver: type, kinds: tuple, retune: tuple[str, ...] = ()
         partial(WatchedAlgorithm, driver),
         retune=retune,
         maximize=False,
+        resumes=True,
         driver=driver,
         oldest=("pygmo", "2.20"),
         unwrap=lambda held: held.extract(object) if isinstance(held, pygmo.algorithm) else None,

@@ -30,11 +30,13 @@ class Tap:
         self.is_leaving = False
         """Takes effect at the next evaluation, so that pygmo first ends its generation."""
         own = problem.extract(object)  # Calling it directly saves a trip through C++ and back.
-        self._fitness = (problem if own is None else own).fitness
+        own = problem if own is None else own
+        self._fitness = run.resuming(own.fitness, {"problem": own}, bounds=problem.get_bounds())
         self._batch = problem.batch_fitness if problem.has_batch_fitness() else None
         if evaluator is not None:
             run.ledger.workers = count_workers(1 if self._batch else -1)
             self._batch = partial(evaluator, problem)
+        self._batch = run.remembered(self._batch)
         self._points: list[bytes] = []
         self._values: list[float] = []
 

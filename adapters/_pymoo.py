@@ -273,7 +273,9 @@ def _adapter(
         return isinstance(algorithm, kinds) and is_possible and condition(algorithm)
 
     declared: dict[str, Any] = {"retune": retune, "constraints": True, "driver": driver}
-    return Adapter(name, accepts, driver.attach, **declared, oldest=("pymoo", "0.6.1.6"))
+    return Adapter(
+        name, accepts, driver.attach, **declared, resumes=True, oldest=("pymoo", "0.6.1.6")
+    )
 
 
 def _is_fixed(de: Any) -> bool:

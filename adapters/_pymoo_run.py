@@ -14,6 +14,7 @@ from pymoo.core.algorithm import Algorithm
 from pymoo.core.individual import Individual
 from pymoo.core.meta import Meta
 from pymoo.core.population import Population as Individuals
+from pymoo.core.problem import Problem
 from pymoo.core.termination import TerminateIfAll
 from pymoo.termination.default import DefaultSingleObjectiveTermination, DefaultTermination
 from pymoo.termination.fmin import MinimumFunctionValueTermination
@@ -60,11 +61,18 @@ class Watched(Hook):
         return algorithm
 
     def run(self) -> Any:
-        with self._current():
+        run, problem = self._current(), self.optimizer.problem
+        with temporarily(problem, elementwise_runner=None):  # A pool is no part of the problem.
+            do = run.resuming(problem.do, {"problem": problem}, seed=self.optimizer.seed)
+        is_mapped = problem.elementwise and type(problem).do is Problem.do
+        runner = run.remembered_map(problem.elementwise_runner)
+        hook = {"elementwise_runner": runner} if is_mapped else {"do": do}
+        with run, temporarily(problem, **hook if run.memory else {}):
             return self.original("run")()
 
     def infill(self) -> Any:
         algorithm, run = self.optimizer, self._current()
+        run.check_ask()
         if run.done and algorithm.has_next():  # The user has given it a longer termination.
             run.reopen()
             run.expect(self._budget())

@@ -49,7 +49,8 @@ class _Flight:
 
     def optimize(self, objective: Callable, processes: int | None) -> tuple[Any, Array]:
         optimizer, run, swarm = self.optimizer, self.run, self.optimizer.swarm
-        self._objective, run.ledger.workers = objective, processes or 1
+        self._objective = run.resuming(objective, seed=None, bounds=optimizer.bounds)
+        run.ledger.workers = processes or 1
         options = dict(optimizer.options)
         hooks = {"options": options, "_populate_history": self._after_iteration}
         hooks |= {"oh": self._on_schedule} if self._scheduled else {}
@@ -122,9 +123,8 @@ class _Flight:
         self.run.reserve(len(points))
         if self._pool:
             shares = np.array_split(points, min(self.run.ledger.workers, len(points)))
-            return self.run.count_all(
-                np.concatenate(self._pool.map(self._objective, shares)), points
-            )
+            costs = self.run.remembered_map(self._pool.map)(self._objective, shares)
+            return self.run.count_all(np.concatenate(costs), points)
         return self.run.count_all(self._objective(points), points)
 
     def _after_iteration(self, entry: Any) -> None:
@@ -223,6 +223,7 @@ def _adapter(name: str, kind: type, driver: type) -> Adapter:
         lambda optimizer: isinstance(optimizer, kind),
         Swarm.attach,
         retune=_TUNABLE,
+        resumes=True,
         driver=driver,
         oldest=("pyswarms", "1.3.0"),
     )

@@ -64,6 +64,7 @@ class Call(SolverDriver):
         if run.plan.owns_convergence and not self._has_own_rule:
             solver.atol = -math.inf
         with solver, run:
+            self.resume(self.subject(), self._given.get("rng"))
             if run.is_active:
                 result = self._steered()
             else:
@@ -76,6 +77,9 @@ class Call(SolverDriver):
             run.ledger.is_stationary = bool(np.all(np.abs(result.jac) <= _NO_SLOPE))
         result.runwatch = run.report()
         return result
+
+    def subject(self) -> dict[str, Any]:
+        return {"the objective": self._given["func"], "args": self._given.get("args", ())}
 
     def mirror(self, population: Population) -> str | None:
         solver = self.solver
@@ -186,6 +190,7 @@ ADAPTERS = [
         Function,
         retune=("F", "CR", "strategy"),
         constraints=True,
+        resumes=True,
         driver=Call,
         oldest=("scipy", "1.17"),
     )

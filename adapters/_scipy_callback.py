@@ -141,4 +141,12 @@ def _refuse_what_is_hidden(caller: FrameType | None, result: Any) -> None:
     )
 
 
-ADAPTERS = [Adapter("a scipy-style callback", lambda _: False, Callback, maximize=False)]
+ADAPTERS = [
+    Adapter(
+        "a scipy-style callback",
+        lambda _: False,
+        Callback,
+        maximize=False,
+        instead_of_resume="Use watch(differential_evolution, ...) or runwatch.objective.",
+    )
+]

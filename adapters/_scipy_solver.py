@@ -29,6 +29,14 @@ class SolverDriver:
     def positions(self) -> Array:
         return self.solver._scale_parameters(self.solver.population)
 
+    def resume(self, subject: dict[str, Any], seed: Any) -> None:
+        solver, run = self.solver, self.run
+        setup = {"seed": seed, "bounds": solver.limits, "the population": len(solver.population)}
+        self._objective = run.resuming(self._objective, subject, **setup)
+        self._polished = run.remembered(self._polished)
+        if not (self._map is map or solver.vectorized):
+            self._map = run.remembered_map(self._map)
+
     def read(self) -> Population:
         solver = self.solver
         if solver._wrapped_constraints and not solver.feasible.any():

@@ -44,6 +44,39 @@ class Logged:
         return self
 
 
+class Interrupted(BaseException):
+    pass
+
+
+class Metered:
+    """An objective that counts its calls, and is interrupted at one of them.
+
+    Both numbers are kept where no fingerprint looks, since a kill is no part of an objective.
+    """
+
+    def __init__(self, function=sphere, fails_at=None):
+        self.function = function
+        Metered.__meter__ = {"calls": 0, "fails_at": fails_at}
+
+    @property
+    def calls(self):
+        return self.__meter__["calls"]
+
+    def __call__(self, *args):
+        if self.calls == self.__meter__["fails_at"]:
+            raise Interrupted
+        self.__meter__["calls"] += 1
+        return self.function(*args)
+
+
+def same_runs(found, expected):
+    def contents(run):
+        fields = "evaluations", "best_value", "best_x", "reason", "restarts", "censored", "budget"
+        return [getattr(run, name) for name in fields], list(run.generations())
+
+    np.testing.assert_equal(list(map(contents, found)), list(map(contents, expected)))
+
+
 class At:
     """A policy that gives a signal once the run has reached each of some evaluation counts."""
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from runwatch.common.errors import UnsupportedError
 from runwatch.core.signal import Action
+from runwatch.hosts.options import IN_A_LOOP
 from runwatch.steering.driver import actions_of
 
 
@@ -34,6 +35,9 @@ class Adapter:
     """The host's distribution, and the oldest version of it that the adapter is tested with."""
     unwrap: Callable[[Any], Any] | None = None
     """From an object of the host's to the watched optimizer that it may hold, for `report`."""
+    resumes: bool = False
+    """Whether its driver calls the objective through `HostedRun.resuming`."""
+    instead_of_resume: str = IN_A_LOOP
 
     @property
     def actions(self) -> frozenset[Action]:

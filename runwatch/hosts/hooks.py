@@ -88,9 +88,12 @@ def count_workers(workers: int | Callable | None) -> int:
 
 @contextmanager
 def temporarily(owner: Any, **attributes: Any) -> Iterator[None]:
-    before = {name: getattr(owner, name) for name in attributes}
-    vars(owner).update(attributes)
+    own = vars(owner)
+    before = {name: own[name] for name in attributes if name in own}
+    own.update(attributes)
     try:
         yield
     finally:
-        vars(owner).update(before)
+        for name in attributes.keys() - before.keys():
+            own.pop(name, None)
+        own.update(before)

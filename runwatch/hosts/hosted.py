@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,10 +15,14 @@ from runwatch.common.types import Array
 from runwatch.core.generation import Generation, as_number
 from runwatch.core.plan import UNDECLARED_ACTIONS, Plan
 from runwatch.core.signal import CONTINUE, Action, Signal
+from runwatch.display.report import Report
 from runwatch.hosts.live import LiveRun
-from runwatch.hosts.options import Options
+from runwatch.hosts.options import IN_A_LOOP, Options, cannot_resume
 from runwatch.steering.executor import Executor
 from runwatch.steering.job import Errand
+
+if TYPE_CHECKING:
+    from runwatch.runs.resume.memory import Memory
 
 _ONLY_STOP = frozenset({Action.STOP})
 _OVERRULED_FOR = 10
@@ -36,6 +43,9 @@ class HostedRun(LiveRun):
     `with run:`, which notes an exception as its end.
     """
 
+    memory: "Memory | None" = None
+    """Under `resume`. A checkpoint leaves it behind, as it carries the run on by itself."""
+
     def __init__(
         self, host: str, options: Options, plan: Plan, driver: Any, host_maximizes: bool
     ) -> None:
@@ -50,6 +60,12 @@ class HostedRun(LiveRun):
         self._knows_space = False
         self._host_search: object = None
         self._overruled_at: tuple[int, float] | None = None
+        if options.resume and options.record:
+            from runwatch.runs.resume import memory  # Most runs need no database.
+
+            self.memory = memory.Memory(
+                self, Path(options.record), getattr(driver, "settings", dict)
+            )
 
     @property
     def stopped(self) -> bool:
@@ -91,6 +107,40 @@ class HostedRun(LiveRun):
                 f"population of {self.host}, which has {size:,} members."
             )
         return size
+
+    def resuming(self, function: Any, subject: dict | None = None, **setup: Any) -> Any:
+        """What to call in place of the user's `function`, until `with run:` ends.
+
+        Args:
+            subject: All that its values depend on, by name; by default the function itself.
+            setup: What the points depend on, such as `bounds`. A `seed` of None is refused, unless
+                numpy's global generator has one.
+        """
+        if self.memory:
+            self.memory.open(subject or {"the objective": function}, setup)
+        return self.remembered(function)
+
+    def remembered(self, function: Any) -> Any:
+        """The same for another way to call the objective."""
+        return self.memory.function(function) if self.memory and function else function
+
+    def remembered_map(self, mapper: Any) -> Any:
+        """The same for a `map` that hands points to workers, which then store each value."""
+        return self.memory.map(mapper) if self.memory else mapper
+
+    def refuse_resume(self, what: str, advice: str = IN_A_LOOP) -> None:
+        """The host is used in a way that `resume` cannot follow."""
+        if self.memory:
+            raise cannot_resume(what, advice)
+
+    def check_ask(self) -> None:
+        """Call in a host's `ask`: only its own loop can be resumed."""
+        if self.memory and not self.memory.is_open:
+            self.refuse_resume(f"an ask / tell loop round {self.host}")
+
+    def report(self) -> Report:
+        found = super().report()
+        return replace(found, notes=(*found.notes, *self.memory.notes)) if self.memory else found
 
     def reserve(self, evaluations: int = 1) -> None:
         """Call before evaluating, in a host that cannot be held to the budget otherwise."""
@@ -194,9 +244,16 @@ class HostedRun(LiveRun):
             self._overruled_at = ledger.evaluations, ledger.lowest
         return ledger.evaluations < _OVERRULED_FOR * max(self._overruled_at[0], 1)
 
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self.memory:
+            self.memory.close(is_finished=error is None)
+        super().__exit__(kind, error, traceback)
+
     def __getstate__(self) -> dict[str, Any]:
         lost = self._batches_lost + bool(self._errand and self.executor.population)
-        return super().__getstate__() | {"_errand": None, "_batches_lost": lost}
+        return super().__getstate__() | {"_errand": None, "_batches_lost": lost, "memory": None}
 
     def _learn_space(self) -> bool:
         driver, run = self.executor.driver, self.run

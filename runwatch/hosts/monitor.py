@@ -14,7 +14,7 @@ from runwatch.core.plan import UNDECLARED_ACTIONS
 from runwatch.core.signal import CONTINUE, Action, Signal
 from runwatch.core.space import Space
 from runwatch.hosts.live import LiveRun
-from runwatch.hosts.options import OptionArguments, Options
+from runwatch.hosts.options import IN_A_LOOP, OptionArguments, Options, cannot_resume
 from runwatch.policies import PolicyOption
 
 
@@ -41,6 +41,8 @@ class Monitor(LiveRun):
         **options: Unpack[OptionArguments],
     ) -> None:
         checked, space = Options(policy, **options), _space(bounds, integrality)
+        if checked.resume:
+            raise cannot_resume("Monitor", IN_A_LOOP)
         possible = UNDECLARED_ACTIONS | ({Action.REFINE} if space else set())
         plan = checked.plan(possible, "your loop" if space else "a loop that gives no `bounds`")
         super().__init__("your loop", checked, plan)

@@ -58,7 +58,7 @@ def objective(
     if not callable(function):
         raise TypeError(f"objective() takes the function to optimize, got {function!r}.")
     reader = CallReader(batch, point, value)
-    adapter = Adapter("your optimizer", callable, partial(Objective, reader=reader))
+    adapter = Adapter("your optimizer", callable, partial(Objective, reader=reader), resumes=True)
     return adapter.attach(function, Watcher(adapter, Options(policy, **options)))
 
 
@@ -91,7 +91,7 @@ class Objective(WatchedFunction):
         argument = self._reader.argument(args, kwargs)
         cost, result = calls.admit(argument), None
         try:
-            result = self.__wrapped__(*args, **kwargs)
+            result = calls.function(*args, **kwargs)
         finally:
             calls.count(argument, result, cost)
         return result
@@ -99,7 +99,7 @@ class Objective(WatchedFunction):
     def __enter__(self) -> Self:
         if self._calls is not None:
             raise RunwatchError("This objective is already in a `with` block.")
-        self.runwatch = self._calls = Calls(self._watcher, self._reader)
+        self.runwatch = self._calls = Calls(self._watcher, self._reader, self.__wrapped__)
         self._process = os.getpid()
         return self
 
@@ -125,8 +125,9 @@ class Objective(WatchedFunction):
 class Calls:
     """The driver of one run. Calls come from any thread, and only the books are kept in turn."""
 
-    def __init__(self, watcher: Watcher, reader: CallReader) -> None:
+    def __init__(self, watcher: Watcher, reader: CallReader, function: Callable) -> None:
         self._run = watcher.start(maximize=watcher.options.maximize, driver=self)
+        self.function = self._run.resuming(function)
         self._reader, self._lock = reader, threading.RLock()
         self._under_way = 0
         self._latest: Array = np.empty(0)

@@ -6,11 +6,17 @@ from numbers import Real
 from typing import Any, TypedDict
 
 from runwatch.common.checkpoint import picklable_or_none, saved
+from runwatch.common.errors import UnsupportedError
 from runwatch.common.types import PathLike
 from runwatch.core.plan import Plan
 from runwatch.core.signal import Action, Signal
 from runwatch.model.graph import Model, load_model
 from runwatch.policies import PolicyOption, Stop, plan_for
+
+IN_A_LOOP = (
+    "There runwatch does not make the calls of the objective. Wrap that in "
+    "runwatch.objective(f, record=..., resume=True), or pickle the optimizer from time to time."
+)
 
 
 class OptionArguments(TypedDict, total=False):
@@ -21,8 +27,13 @@ class OptionArguments(TypedDict, total=False):
     maximize: bool | None
     model: PathLike | Model | None
     record: PathLike | None
+    resume: bool
     progress: bool
     on_signal: Callable[[Signal], object] | None
+
+
+def cannot_resume(what: str, advice: str) -> UnsupportedError:
+    return UnsupportedError(f"resume=True does not work with {what}. {advice}")
 
 
 @saved
@@ -42,6 +53,8 @@ class Options:
     atol: float | None = None
     rtol: float | None = None
     risk: float | None = None
+    resume: bool = False
+    """Answer the evaluations that `record` holds of this run, and store each new one at once."""
 
     def __post_init__(self) -> None:
         budget = self.budget
@@ -53,6 +66,10 @@ class Options:
             raise ValueError(f"maximize must be True or False, got {self.maximize!r}.")
         if self.on_signal is not None and not callable(self.on_signal):
             raise TypeError(f"on_signal must be callable, got {self.on_signal!r}.")
+        if self.resume not in (True, False):
+            raise ValueError(f"resume must be True or False, got {self.resume!r}.")
+        if self.resume and self.record is None:
+            raise ValueError('resume=True needs a file to resume from, such as record="job.db".')
 
     def plan(self, possible: frozenset[Action], host: str) -> Plan:
         terms = Stop(atol=self.atol, rtol=self.rtol, risk=self.risk).terms

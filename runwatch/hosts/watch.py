@@ -26,6 +26,7 @@ def watch(optimizer: T, policy: PolicyOption = "stop", **options: Unpack[OptionA
         maximize: Maximise the objective. It is read from hosts that have a direction.
         model: A folder that `runwatch train` wrote; by default the shipped model.
         record: A run file to append every run to.
+        resume: Carry on where the same seeded script was killed, from the evaluations in `record`.
         progress: Show a live display.
         on_signal: Called with every stop, restart, retune and refinement.
     """

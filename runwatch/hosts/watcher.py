@@ -8,7 +8,7 @@ from runwatch.common.errors import RunwatchError, UnsupportedError
 from runwatch.display.report import Report
 from runwatch.hosts.adapter import Adapter
 from runwatch.hosts.hosted import HostedRun
-from runwatch.hosts.options import Options
+from runwatch.hosts.options import Options, cannot_resume
 
 
 @saved
@@ -18,6 +18,8 @@ class Watcher:
     def __init__(self, adapter: Adapter, options: Options) -> None:
         if options.maximize and not adapter.maximize:
             raise UnsupportedError(f"{adapter.name} only minimises: negate the objective instead.")
+        if options.resume and not adapter.resumes:
+            raise cannot_resume(adapter.name, adapter.instead_of_resume)
         self.host, self._near = adapter.name, adapter.near
         self.plan = options.plan(adapter.actions, adapter.name)
         self.options = options.opened()

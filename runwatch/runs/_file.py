@@ -15,7 +15,7 @@ from runwatch.common.errors import RunFileError
 from runwatch.core.generation import Generation
 from runwatch.runs._run import Run
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"rnwt")
 
 _WAIT_FOR_OTHER_WRITERS = 60
@@ -29,7 +29,15 @@ _SCHEMA = (
         run INTEGER REFERENCES runs, number INTEGER, generations BLOB,
         PRIMARY KEY (run, number))""",
     f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
+    "PRAGMA user_version = 1",
+)
+_JOBS = (
+    """CREATE TABLE jobs (
+        id TEXT PRIMARY KEY, host TEXT, first TEXT, setup TEXT, objective TEXT,
+        finished INTEGER, runs TEXT)""",
+    """CREATE TABLE evaluations (
+        job TEXT REFERENCES jobs, key TEXT, entry TEXT, PRIMARY KEY (job, key))""",
+    "PRAGMA user_version = 2",
 )
 _NUMBER = np.dtype("<f8")
 
@@ -72,6 +80,13 @@ def _check(path: Path, connection: sqlite3.Connection, write: bool) -> None:
             f"{path} has format {version}, and this runwatch reads up to {FORMAT}. "
             "Upgrade runwatch."
         )
+
+
+def add_job_tables(database: sqlite3.Connection) -> None:
+    """A file keeps format 1, which older releases read, until a run in it is to be resumed."""
+    if database.execute("PRAGMA user_version").fetchone()[0] < 2:
+        for statement in _JOBS:
+            database.execute(statement)
 
 
 def _not_a_run_file(path: Path) -> RunFileError:
@@ -131,7 +146,8 @@ def _generations(path: Path, run: int, chunks: int) -> Iterator[Generation]:
 def read_run_file(path: Path) -> list[Run]:
     with transaction(path) as database:
         rows = database.execute(
-            "SELECT *, (SELECT count(*) FROM chunks WHERE run = id) AS chunks FROM runs ORDER BY id"
+            "SELECT *, (SELECT count(*) FROM chunks WHERE run = id) AS chunks FROM runs "
+            "WHERE evaluations IS NOT NULL ORDER BY id"
         ).fetchall()
     return [
         Run(

@@ -42,9 +42,12 @@ class Journal:
     written: object = None
     process: int = 0
     """Where the run goes on. A forked child inherits the journal, and must leave it alone."""
+    is_held: bool = False
+    replaces: bool = False
+    """Whether the file's chunks under this id are those of an earlier attempt at the run."""
 
     def flush(self) -> None:
-        if self.process != os.getpid():
+        if self.process != os.getpid() or self.is_held:
             return
         run = self.run
         best_x = dumps(run.best_x)
@@ -65,9 +68,11 @@ class Journal:
         }
         chunk = pack(self.pending) if self.pending else None
         with transaction(self.path, write=True) as database:
+            if self.replaces:
+                database.execute("DELETE FROM chunks WHERE run = ?", (self.id,))
             own_id = write_run(database, self._own_id(database), fields, chunk)
         self.id, self.chunks = own_id, self.chunks + (chunk is not None)
-        self.pending, self.written = [], progress
+        self.pending, self.written, self.replaces = [], progress, False
 
     def _own_id(self, database: sqlite3.Connection) -> int | None:
         """A run resumed from a checkpoint forks if the original went on past that checkpoint."""
@@ -111,6 +116,16 @@ class Recorder:
         self._journal.reason = ending.reason
         self._flush()
 
+    def hold(self) -> None:
+        """Write nothing until `release`."""
+        self._journal.is_held = True
+
+    def release(self, in_place_of: int | None = None) -> None:
+        journal, self._due = self._journal, 0.0
+        journal.is_held = False
+        if in_place_of is not None:
+            journal.id, journal.replaces = in_place_of, True
+
     def _flush(self) -> None:
         self._journal.flush()
         self._due, self._numbers = time.monotonic() + _SECONDS_BETWEEN_WRITES, 0
@@ -122,7 +137,7 @@ class Recorder:
 
     def __setstate__(self, journal: Any) -> None:
         self._journal: Journal = journal
-        journal.process = os.getpid()
+        journal.process, journal.is_held = os.getpid(), False
         self._due, self._numbers = 0.0, 0
         # A loop that is simply left, by break or Ctrl-C, still gets its last generations written.
         weakref.finalize(self, journal.flush_at_last)

@@ -121,7 +121,7 @@ def foreign_database(path):
 
 def newer_format(path):
     with closing(sqlite3.connect(_file.prepare(path))) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
 
 
 @pytest.mark.parametrize(

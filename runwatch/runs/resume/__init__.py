@@ -1,0 +1,1 @@
+"""Answer the evaluations that a run file holds, so that a script carries on where it was killed."""
