@@ -1,8 +1,11 @@
 """Every host either carries on where it was interrupted, or refuses before any evaluation."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import cma
+import nevergrad as ng
 import numpy as np
 import pytest
 
@@ -57,3 +60,34 @@ def test_a_changed_objective_is_seen_through_the_hosts_wrappers(name):
 def test_what_cannot_resume_says_so_before_any_evaluation(name):
     with pytest.raises(UnsupportedError, match=r"resume=True does not work.*(objective|storage)"):
         attempt(name, "stop", "job.db", fails_at=0, resume=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*moarchiving")
+def test_a_run_in_pieces_resumes_and_a_penalty_still_learns():
+    def pieces(fails_at=None, **options):
+        objective = Metered(rastrigin, fails_at)
+        es = watch(cma.CMAEvolutionStrategy([2, 2], 1, {"seed": 1, "verbose": -9}), **options)
+        penalised = cma.ConstrainedFitnessAL(objective, lambda x: [1 - x[0]], logging=0)
+        for _ in range(4):
+            es.optimize(penalised, iterations=3, callback=penalised.update)
+        assert penalised.fun is objective
+        return objective.calls
+
+    cost = pieces(record="whole.db")
+    with pytest.raises(Interrupted):
+        pieces(40, record="job.db", resume=True)
+    assert pieces(record="job.db", resume=True) == cost - 40
+    same_runs(read_runs("job.db"), read_runs("whole.db"))
+
+
+def test_workers_that_cannot_be_followed_are_refused():
+    objective, attach = Metered(rastrigin, 0), partial(watch, record="job.db", resume=True)
+    es = attach(cma.CMAEvolutionStrategy([2, 2], 1, {"seed": 1, "verbose": -9}))
+    with pytest.raises(UnsupportedError, match=r"n_jobs.*parallel_objective"):
+        es.optimize(objective, n_jobs=2)
+    with ThreadPoolExecutor(2) as pool, pytest.raises(UnsupportedError, match="executor"):
+        attach(ng.optimizers.DE(2, budget=99)).minimize(objective, pool)
+    mealpy = pytest.importorskip("mealpy")
+    problem = {"obj_func": objective, "bounds": mealpy.FloatVar([0], [1]), "log_to": None}
+    with pytest.raises(UnsupportedError, match='mode "thread"'):
+        attach(mealpy.DE.OriginalDE(5, 10)).solve(problem, "thread", 2, seed=1)

@@ -150,7 +150,8 @@ def test_a_time_limit_ends_a_job_and_the_next_has_that_time_again():
     while sum(paid) < 100:
         paid.append(carry_on(slow, Limit(seconds=0.06), callback=dawdle, tol=0)[1])
         assert paid[-1]
-    assert (sum(paid), len(read_runs("job.db"))) == (100, 1) and len(paid) > 1
+    assert (sum(paid), len(read_runs("job.db"))) == (100, 1)
+    assert len(paid) > 1
 
 
 def test_a_script_of_several_runs(caplog):
@@ -204,7 +205,7 @@ CHANGES = {
     "the code of g changed": lambda v: defined(f"def g(): return {v}\n{SQUARES} + g()"),
     "shift was 1 and is 2": lambda v: defined(f"{SQUARES} + shift", shift=v),
     "table changed": lambda v: defined(f"{SQUARES} + table['y'][0]", table={"y": np.full(9, v)}),
-    "function.scale changed": lambda v: defined(MODEL.format(v), __name__="__main__"),
+    "function.scale changed": lambda v: defined(MODEL.format(v)),
     "$SHIFT changed": lambda v: (
         os.environ.update(SHIFT=str(v)) or defined(f"{SQUARES} + int(os.environ['SHIFT'])")
     ),
@@ -422,7 +423,8 @@ def test_format_1_is_appended_to_and_becomes_format_2_only_to_resume():
     for resume in (False, True):
         solve(sphere, resume=resume)
         formats.append(format_of("job.db"))
-    assert (formats, len(found := read_runs("job.db"))) == ([1, 2], 4)
+    found = read_runs("job.db")
+    assert (formats, len(found)) == ([1, 2], 4)
     same_runs(found[:2], read_runs(DATA / "format-1" / "runs.db"))
 
 

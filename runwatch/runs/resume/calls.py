@@ -67,7 +67,7 @@ def entry_of(result: Any) -> Entry:
 
 
 class Task:
-    """What a map applies to the points of a batch. Each result is durable before it travels back."""
+    """What a map applies to a batch. Each result is durable before it travels back."""
 
     def __init__(
         self, function: Callable, keys: dict[str, list[str]], spool: Spool, at_home: Callable

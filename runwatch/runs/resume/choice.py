@@ -32,7 +32,7 @@ def choose(wanted: Job, but: Container[str] = ()) -> tuple[Job, str | None]:
         jobs = [job for job in read_jobs(wanted.path, database) if job.id not in but]
         alike = [job for job in jobs if _beginning(job) == _beginning(wanted)]
         changes = {job.id: differences(job.objective, wanted.objective) for job in alike}
-        for job in sorted(reversed(alike), key=lambda job: len(changes[job.id])):
+        for job in sorted(alike, key=lambda job: len(changes[job.id])):
             if USES[job.id].ends and not USES[job.id].own_state.issuperset(changes[job.id]):
                 continue  # The script has gone on to another objective.
             if job.take():

@@ -70,8 +70,10 @@ class Fingerprint:
     def _contents(self, name: str, value: Any) -> Iterator[Any]:
         text, kind = partial(self._text, name), type(value)
         yield kind.__name__
-        if kind in (np.ndarray, np.memmap) and not value.dtype.hasobject:
-            yield from (value.dtype.str, value.shape, value.tobytes())
+        if kind is np.memmap and value.filename:
+            yield from (text(value.filename), value.offset, value.shape)
+        elif kind is np.ndarray and not value.dtype.hasobject:
+            yield digest(value)
         elif isinstance(value, bytes | bytearray):
             yield bytes(value)
         elif kind in (list, tuple):
@@ -85,7 +87,7 @@ class Fingerprint:
         elif isinstance(value, np.random.Generator):
             yield text(value.bit_generator)
         elif isinstance(value, ModuleType):
-            yield from (value.__name__, vars(value).get("__version__"))
+            yield self._module(value)
         elif isinstance(value, CodeType):
             yield from (value.co_code, value.co_names, *map(text, value.co_consts))
         elif isinstance(value, FunctionType):
@@ -93,7 +95,7 @@ class Fingerprint:
         elif isinstance(value, MethodType):
             yield from (text(value.__func__), text(value.__self__))
         elif isinstance(value, BuiltinFunctionType):
-            yield from (value.__name__, text(value.__self__))
+            yield from (value.__name__, text(value.__self__), self._module_of(value))
         elif isinstance(value, property | staticmethod | classmethod):
             yield text(getattr(value, "fget", None) or value.__func__)  # type: ignore[union-attr]
         elif isinstance(value, type):
@@ -110,7 +112,7 @@ class Fingerprint:
             yield self._text(name, wrapped)
         elif type(value).__module__.startswith("runwatch.hosts."):  # The run is no part of it.
             return
-        elif not _is_users(sys.modules.get(type(value).__module__)) or not attributes:
+        elif not (_is_users_class(type(value)) and attributes):
             reduced = value.__reduce_ex__(4)
             parts = [reduced] if isinstance(reduced, str) else reduced[1:]
             yield self._text(name, [list(p) if isinstance(p, Iterator) else p for p in parts])
@@ -123,14 +125,14 @@ class Fingerprint:
     def _function(self, function: FunctionType) -> str:
         """Line numbers and comments do not count."""
         code, name = function.__code__, function.__qualname__
-        for variable, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self._add(variable, cell.cell_contents)
-        defaults = function.__defaults__, function.__kwdefaults__
+        cells = (cell.cell_contents for cell in function.__closure__ or ())
+        names = list(dict.fromkeys((*code.co_freevars, *_names_in(code))))
+        self._follow(dict(zip(code.co_freevars, cells, strict=True)), names, "")
         if is_installed(code.co_filename):
-            return _hashed(name, code.co_code)
-        self._add(f"the code of {name}", (code, defaults))
-        names = list(dict.fromkeys(_names_in(code)))
+            return self._module_of(function) + name
+        self._add(f"the code of {name}", (code, function.__defaults__, function.__kwdefaults__))
         self._follow(function.__globals__, names, "")
+        self._follow(vars(function), list(vars(function)), f"{name}.")
         for module in names:  # Those that it imports by itself.
             if module not in function.__globals__ and _is_users(sys.modules.get(module)):
                 self._add_file(getattr(sys.modules[module], "__file__", ""))
@@ -146,14 +148,30 @@ class Fingerprint:
     def _follow(self, scope: dict[str, Any], names: list[str], prefix: str) -> None:
         for name in (name for name in names if name in scope):
             self._add(prefix + name, found := scope[name])
-            if isinstance(found, ModuleType) and _is_users(found):
-                if (visit := (found.__name__, " ".join(names))) not in self._modules:
-                    self._modules.add(visit)
-                    self._follow(vars(found), names, f"{found.__name__}.")
+            is_module = isinstance(found, ModuleType) and _is_users(found)
+            if is_module and (visit := (found.__name__, " ".join(names))) not in self._modules:
+                self._modules.add(visit)
+                self._follow(vars(found), names, f"{found.__name__}.")
+
+    def _module(self, module: ModuleType) -> str:
+        """A library is known by its release or else its date, and a compiled module by its file."""
+        path, package = vars(module).get("__file__") or "", module.__name__.partition(".")[0]
+        if not is_installed(path):
+            self._add_file("" if path.endswith(".py") else path)
+        elif package not in (*sys.stdlib_module_names, "runwatch"):
+            top = vars(sys.modules.get(package, module))
+            date = os.path.getmtime(top.get("__file__") or path)
+            self.parts[f"the package {package}"] = _TEXT + _hashed(top.get("__version__") or date)
+        return module.__name__
+
+    def _module_of(self, value: Any) -> str:
+        module = sys.modules.get(value.__module__)
+        return "" if module is None or module.__name__ == "__main__" else self._module(module)
 
     def _class(self, kind: type) -> str:
         for base in kind.__mro__:
-            if _is_users(sys.modules.get(base.__module__)):
+            self._module_of(base)
+            if _is_users_class(base):
                 for name, member in list(vars(base).items()):
                     is_data = not (name.startswith(("__", "_abc")) or hasattr(member, "__get__"))
                     member = getattr(member, "func", member)  # A cached property.
@@ -176,7 +194,7 @@ class Fingerprint:
 def digest(value: Any) -> str:
     """Of an argument of a call."""
     if type(value) is np.ndarray and not value.dtype.hasobject:
-        return _hashed(value.dtype.str, value.shape, value.tobytes())
+        return _hashed(value.dtype.str, value.shape, value.ravel().view(np.uint8).data)
     return _hashed(sorted(Fingerprint({"": value}).parts.items()))
 
 
@@ -215,7 +233,7 @@ def is_plain(name: str, *fingerprints: dict[str, str]) -> bool:
 def _hashed(*parts: Any) -> str:
     state = hashlib.sha256()
     for part in parts:
-        state.update(part if isinstance(part, bytes) else repr(part).encode())
+        state.update(part if isinstance(part, bytes | memoryview) else repr(part).encode())
     return _DIGEST + state.hexdigest()[:24]
 
 
@@ -224,6 +242,14 @@ def _is_users(module: ModuleType | None) -> bool:
         return module is not None
     path = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
     return path is not None and not is_installed(path)
+
+
+def _is_users_class(kind: type) -> bool:
+    methods = (each for each in vars(kind).values() if isinstance(each, FunctionType))
+    paths = {each.__code__.co_filename for each in methods}
+    return _is_users(sys.modules.get(kind.__module__)) or bool(
+        paths and not any(map(is_installed, paths))
+    )
 
 
 def _is_output(value: Any) -> bool:

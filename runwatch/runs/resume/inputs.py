@@ -6,8 +6,10 @@ import site
 import sys
 import sysconfig
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
+from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +64,7 @@ def observed(call: Callable[[], Any], known: set[str]) -> tuple[Any, dict[str, s
 def _installed_folders() -> tuple[str, ...]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     folders += [str(Path(__file__).parents[2]), "/proc", "/sys"]
-    return tuple(os.path.join(folder, "") for folder in folders)
+    return "<frozen ", *(os.path.join(folder, "") for folder in folders)
 
 
 @cache
@@ -77,7 +79,10 @@ def _hear(event: str, arguments: tuple) -> None:
         return
     if event == "open" and not isinstance(arguments[0], int):
         path = os.path.abspath(os.fsdecode(arguments[0]))
-        if not (is_installed(path) or path.endswith(".pyc") or path.startswith("/dev/")):
+        if path.endswith(".pyc"):  # The objective imports a module of its own.
+            with suppress(ValueError):
+                path = source_from_cache(path)
+        if not (is_installed(path) or path.startswith("/dev/") or "__pycache__" in path):
             touched.setdefault(path, bool(arguments[2] & os.O_WRONLY or arguments[2] & os.O_TRUNC))
     elif event in _LEAVES_THE_PROCESS:
         touched[UNSEEN] = False

@@ -63,7 +63,7 @@ class Job:
         return self._lock is not None
 
     def take(self) -> bool:
-        """False if it is running elsewhere. SQLite's lock is portable, and dies with its process."""
+        """False if it runs elsewhere. SQLite's lock is portable, and dies with its process."""
         self.folder.mkdir(exist_ok=True)
         lock = sqlite3.connect(
             self.folder / _LOCK, 0, isolation_level=None, check_same_thread=False
@@ -119,7 +119,7 @@ class Job:
     def evaluations(self) -> dict[str, str]:
         with transaction(self.path) as database:
             query = "SELECT key, entry FROM evaluations WHERE job = ?"
-            return {key: entry for key, entry in database.execute(query, (self.id,))}
+            return dict(database.execute(query, (self.id,)).fetchall())
 
     def run(self, number: int) -> int:
         """The id of the run that a script makes of this job as its first, second and so on."""
