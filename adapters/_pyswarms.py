@@ -49,7 +49,7 @@ class _Flight:
 
     def optimize(self, objective: Callable, processes: int | None) -> tuple[Any, Array]:
         optimizer, run, swarm = self.optimizer, self.run, self.optimizer.swarm
-        self._objective = run.resuming(objective, seed=None, bounds=optimizer.bounds)
+        self._objective = run.resuming(objective, seed=None, bounds=vars(optimizer).get("bounds"))
         run.ledger.workers = processes or 1
         options = dict(optimizer.options)
         hooks = {"options": options, "_populate_history": self._after_iteration}

@@ -17,8 +17,8 @@ POLICY = "the policy"
 class Use:
     """What this process has done with a job."""
 
-    ends: list[object] = field(default_factory=list)
-    """Where each of its finished runs ended. One that comes by there is that run again."""
+    ends: dict[object, int] = field(default_factory=dict)
+    """Where its runs or their pieces ended, and their numbers. One that comes by is that run."""
     own_state: set[str] = field(default_factory=set)
     """The parts of the objective that changed while it ran, such as a count of its calls."""
 

@@ -132,8 +132,8 @@ class Memory:
         self._occurrences[point] += 1
         self._calls += 1
         self._position = self._policy, self._calls, key
-        if not self._is_live and self._position in (ends := USES[self._job.id].ends):
-            self._number = ends.index(self._position)
+        if not self._is_live:
+            self._number = USES[self._job.id].ends.get(self._position, self._number)
         return key
 
     def _new_job(self, first: str) -> Job:
@@ -210,7 +210,7 @@ class Memory:
             if not self._is_live:
                 self._is_live = True
                 if self._number is None:
-                    self._number = len(USES[self._job.id].ends)
+                    self._number = max(USES[self._job.id].ends.values(), default=-1) + 1
                 self._recorder.release(self._job.run(self._number))
 
     def _keep(self, key: str, entry: Callable[[], Entry]) -> None:
@@ -234,7 +234,7 @@ class Memory:
                 self._go_live()
                 assert self._number is not None
                 job.finished = True
-                use.ends[self._number : self._number + 1] = [self._position]
+                use.ends[self._position] = self._number
         finally:
             job.release()
 
