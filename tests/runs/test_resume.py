@@ -121,6 +121,18 @@ def test_a_torn_spool_costs_only_its_last_entry(monkeypatch):
     assert carry_on(sphere)[1] == 100 - 44
 
 
+def test_equal_points_that_workers_have_finished_are_each_kept():
+    def dying(task, points):
+        for point in points[:4]:
+            pickle.loads(pickle.dumps(task))(point)
+        raise Interrupted
+
+    options = {"init": [[1, 2]] * 3 + [[3, 4], [0, 1]], "updating": "deferred", "maxiter": 0}
+    with pytest.raises(Interrupted):
+        solve(Metered(), workers=dying, **options)
+    assert carry_on(sphere, **options)[1] == 1
+
+
 def test_a_larger_budget_goes_on_and_a_finished_run_costs_nothing():
     assert [carry_on(rastrigin, "observe", maxiter=n)[1] for n in (4, 9, 9)] == [50, 50, 0]
     plainly(rastrigin, "observe")

@@ -83,7 +83,7 @@ class Task:
             return self._home[1](call, keys.pop(0))
         result, describe = call.make(self._spool.known_inputs, {})
         with suppress(OSError, TypeError):  # The run itself notes the batch once it is back.
-            self._spool.write(describe() | {"key": keys[0]})
+            self._spool.write(describe() | {"keys": keys})
         return result
 
     def __getstate__(self) -> dict[str, Any]:

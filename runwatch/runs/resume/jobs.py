@@ -53,6 +53,7 @@ class Job:
     finished: bool = False
     _lock: sqlite3.Connection | None = None
     _read_up_to: dict[Path, int] = field(default_factory=dict)
+    _handed_out: set[str] = field(default_factory=set)
 
     @property
     def folder(self) -> Path:
@@ -109,7 +110,8 @@ class Job:
             entries, ends[spool] = _entries(spool, self._read_up_to.get(spool, 0))
             for entry in entries:
                 self.note_inputs(entry.pop("inputs", {}))
-                rows += [(self.id, entry.pop("key"), json.dumps(entry))] if "key" in entry else []
+                key = entry.pop("key", None) or self._hand_out(entry.pop("keys"))
+                rows.append((self.id, key, json.dumps(entry)))
         with transaction(self.path, write=True) as database:
             database.executemany("INSERT OR REPLACE INTO evaluations VALUES (?, ?, ?)", rows)
             row = json.dumps(self.objective), self.finished, self.id
@@ -137,6 +139,12 @@ class Job:
                 self.objective.pop(name, None)
             else:
                 self.objective.setdefault(name, digest)
+
+    def _hand_out(self, keys: list[str]) -> str:
+        """A worker cannot know which it has of the equal points in a batch."""
+        key = next((key for key in keys if key not in self._handed_out), keys[0])
+        self._handed_out.update([key] if len(keys) > 1 else [])
+        return key
 
     def _unlock(self) -> None:
         if self._lock is not None:
