@@ -57,6 +57,9 @@ class WatchedFunction:
         update_wrapper(self, function)
         self.runwatch = watcher
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
 
 @saved
 class Negated:

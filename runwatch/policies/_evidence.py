@@ -90,7 +90,11 @@ def gather(run: RunState, tolerance: float) -> Evidence | None:
     gained_at, _ = records[bisect.bisect_left(records, -lowest - tolerance, key=lambda r: -r[1])]
     stall = math.log(run.evaluations / max(gained_at, 1))
     return Evidence(
-        *map(math.log1p, (agree[0], agree[1] + has_arrived, *differ, unfinished)),
+        descents_agree=math.log1p(agree[0]),
+        populations_agree=math.log1p(agree[1] + has_arrived),
+        descents_differ=math.log1p(differ[0]),
+        populations_differ=math.log1p(differ[1]),
+        unfinished=math.log1p(unfinished),
         age=math.log(run.evaluations / dimension),
         stall=stall,
         is_fresh=math.exp(-10 * stall),

@@ -137,7 +137,7 @@ class Executor:
         if space := run.space:
             centre = signal.centre or tuple(np.mean(space.start, axis=0))
             points = space.valid(replace(signal, centre=centre).start(space.sample(size, self.rng)))
-        if control == "adaptive":
+        if control == "adaptive" and points is not None:
             self.population = AdaptivePopulation(points)
             return size
         self.population = None

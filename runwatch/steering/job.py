@@ -39,7 +39,7 @@ def as_job(solve: Callable[[Callable[[Array], Results]], T]) -> Job[T]:
     """Turn inside out a solver that calls its objective, as scipy's do."""
 
     def evaluate(points: Array) -> Results:
-        return getcurrent().parent.switch(points)  # type: ignore[union-attr]
+        return getcurrent().parent.switch(points)
 
     solver = greenlet(solve)
     handed: Any = solver.switch(evaluate)

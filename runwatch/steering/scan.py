@@ -18,8 +18,10 @@ _FEWEST_VARIABLES = 4
 
 
 def scan(own: Refinement, _: Signal, run: RunState, rng: np.random.Generator) -> Job[Outcome]:
-    space, to_beat = run.space, run.record - (run.tolerance() or 0.0)
+    space = run.space
     assert space is not None
+    yield own.start[None]
+    to_beat = own.value - (run.tolerance() or 0.0)
     earlier = run.tallies["scan"]
     is_finer = earlier.ended and not earlier.misses
     count = run.in_full_rounds(int(RULES.scan_points) * (2 if is_finer else 1))
@@ -27,11 +29,11 @@ def scan(own: Refinement, _: Signal, run: RunState, rng: np.random.Generator) ->
     for done, variable in enumerate(variables):
         if done >= max(_FEWEST_VARIABLES, len(variables) / 2) and own.value >= to_beat:
             break
-        centre = own.position if own.value < to_beat else own.start
+        centre = own.position
         shares = (np.arange(count) + rng.random()) / count
         new = space.start[0][variable] + space.width[variable] * shares
         places, values = np.empty(0), np.empty(0)
-        for _ in range(1 + _ZOOMS):
+        for _zoom in range(1 + _ZOOMS):
             points = np.tile(centre, (len(new), 1))
             points[:, variable] = new
             points = space.valid(points)

@@ -79,7 +79,8 @@ class Surface:
         if self._workers > len(place):  # The slope rides along in the same round.
             steps = self._steps(anchor, self.best[1])
             found = self._results(anchor + np.vstack([np.zeros(len(place)), steps]))
-            self._probed = steps, Results(*(None if part is None else part[1:] for part in found))
+            beside = None if found.constraints is None else found.constraints[1:]
+            self._probed = steps, Results(found.values[1:], beside)
         else:
             found = self._results(anchor[None])
         value, constraints = found.values.item(0), _or_none(found.constraints, 1)[0]

@@ -1,70 +1,70 @@
-"""Lists of policies, and the plain options that are the defaults of them all."""
+"""What "fast" and "auto" do with scipy at its defaults."""
 
-from functools import partial
-from itertools import permutations
-
+import numpy as np
 import pytest
-from scipy.optimize import differential_evolution
+from scipy.optimize import differential_evolution, rosen
 
-from runwatch import Limit, Monitor, Observe, Restart, Stop, callback, objective, report, watch
-from tests.support import generations, monitored, rastrigin, sphere
+from runwatch import Action, Reason, Restart, report, watch
+from tests.support import rastrigin, sphere
 
-POPULATIONS = generations(300)
-solve = partial(differential_evolution, bounds=[(-5, 5)] * 2, maxiter=150, polish=False, rng=0)
-
-
-def test_an_object_replaces_the_presets_and_the_order_is_free():
-    entries = "auto", Stop(atol=0.1), Limit(evaluations=4000)
-    first, *others = (report(watch(solve, order)(rastrigin)) for order in permutations(entries))
-    assert first.policies.count("stop") == 1
-    assert {first.tolerance, *(signal.tolerance for signal in first.signals)} - {None} == {0.1}
-    for other in others:
-        assert (other.evaluations, other.policies) == (first.evaluations, first.policies)
-        assert other.signals == first.signals
+pytestmark = pytest.mark.filterwarnings("ignore")
+BOX = [(-5, 5)]
 
 
-def test_presets_that_overlap_give_each_policy_once():
-    assert Monitor(["stop", "auto", "stop"]).plan == Monitor("auto").plan
+def valley(x):
+    return rosen(x) + 1
 
 
-def in_a_loop(policy, **options):
-    return monitored(POPULATIONS, policy, **options).report()
+def test_fast_ends_sooner_and_lower_than_the_default_call():
+    default = differential_evolution(valley, BOX * 3, rng=0)
+    fast = watch(differential_evolution, "fast")(valley, BOX * 3, rng=0)
+    assert fast.fun < default.fun + 1e-6
+    assert fast.nfev < default.nfev
+    assert (fast.success, report(fast).reason, report(fast).restarts) == (True, Reason.CONVERGED, 0)
 
 
-def in_a_host(policy, **options):
-    return report(watch(solve, policy, **options)(sphere))
+def test_auto_ends_by_itself_long_before_the_budget():
+    found = report(watch(differential_evolution, "auto")(valley, BOX * 3, rng=0))
+    assert (found.reason, found.best_value) == (Reason.CONVERGED, pytest.approx(1, abs=1e-6))
+    assert found.evaluations < found.budget / 5
 
 
-def in_a_callback(policy, **options):
-    solve(sphere, tol=0, callback=(hook := callback(policy, budget=4530, **options)))
-    return report(hook)
+def test_auto_finds_what_the_default_call_misses():
+    def shifted(x):
+        return rastrigin(x - 1.3) + 100
+
+    default, auto = (
+        solve(shifted, BOX * 6, rng=0)
+        for solve in (differential_evolution, watch(differential_evolution, "auto", budget=4000))
+    )
+    assert auto.fun == pytest.approx(101, abs=1e-3)
+    assert default.fun > 101.5
 
 
-def in_an_objective(policy, **options):
-    with objective(sphere, policy, budget=4530, **options) as g:
-        solve(g, tol=0)
-    return report(g)
+def test_a_search_that_heads_for_a_known_optimum_is_left():
+    found = report(watch(differential_evolution, Restart(), budget=4000)(sphere, BOX * 2, rng=0))
+    first, second = found.searches[:2]
+    assert found.signals[1].bound_for == first.trace.best < second.trace.best
+    assert second.trace.evaluations < first.trace.evaluations
+    assert found.agreeing_searches > 1
 
 
-@pytest.mark.parametrize("run", [in_a_loop, in_a_host, in_a_callback, in_an_objective])
-@pytest.mark.parametrize("terms", [{"atol": 0.01}, {"rtol": 0.01, "risk": 0.3}])
-def test_plain_options_are_those_of_stop(run, terms):
-    plain, spelt_out = run("stop", **terms), run(Stop(**terms))
-    assert plain.signals == spelt_out.signals
-    assert plain.tolerance == pytest.approx(0.01, rel=0.01)
-    assert plain.evaluations < run("stop").evaluations
+def test_the_host_gets_a_search_of_its_own_now_and_then():
+    solve = watch(differential_evolution, ["restart", "retune", "refine"], budget=12_000)
+    signals = report(solve(sphere, BOX, rng=0)).signals
+    controls = [signal.settings for signal in signals if signal.action is Action.RESTART]
+    assert controls[:6] == [{"control": "adaptive"}] * 5 + [None]
 
 
-def test_plain_options_reach_every_policy_and_fill_only_what_is_open():
-    assert in_a_loop("observe", atol=0.01).would_stop.tolerance == 0.01
-    assert in_a_loop(Observe(Stop(atol=0.1)), atol=0.01).would_stop.tolerance == 0.1
-    assert in_a_loop(Stop(atol=0.1), rtol=0.5).tolerance == 0.1
-    assert "too few runs" in str(in_a_loop(Stop(atol=0.1), risk=1e-6))
-    assert in_a_host("restart", atol=0.01).signals == in_a_host(Restart(atol=0.01)).signals != ()
+def test_no_population_is_smaller_than_the_number_of_workers():
+    class Pool:
+        _processes = 16
 
+        def map(self, function, points):
+            return [function(point) for point in points]
 
-@pytest.mark.parametrize("start", [Monitor, partial(watch, solve), partial(objective, sphere)])
-@pytest.mark.parametrize("terms", [{"atol": -1}, {"rtol": float("nan")}, {"risk": 5}])
-def test_bad_plain_options_are_refused_at_once(start, terms):
-    with pytest.raises(ValueError, match=next(iter(terms))):
-        start("observe", **terms)
+    solve = watch(differential_evolution, "auto", budget=3000)
+    found = report(solve(rastrigin, BOX * 2, rng=0, workers=Pool().map, updating="deferred"))
+    sizes = [signal.population for signal in found.signals if signal.population]
+    assert sizes
+    assert not np.remainder(sizes, 16).any()

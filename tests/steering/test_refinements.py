@@ -1,0 +1,153 @@
+"""Descents, scans and CMA-ES, each begun by a signal and run through the real executor."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import LinearConstraint, NonlinearConstraint, differential_evolution, rosen
+
+from runwatch import Limit, Monitor, Reason, RunwatchError, UnsupportedError, report, watch
+from tests.support import At, Logged, evolution, rastrigin
+
+BOX = [(-5, 5)]
+
+
+def refined(function, bounds, method, start, budget=4000, options=None, **how):
+    """One refinement after the first generation. Returns it, and every point that was evaluated."""
+
+    class ThenStop(At):
+        def decide(self, run):
+            return super().decide(run) if run.refinements else None
+
+    def noted(x):
+        points.append(x.copy())
+        return function(x)
+
+    points = []
+    policy = [At("refine", 0, method=method, centre=start, **how), ThenStop("stop", 0)]
+    solve = watch(differential_evolution, policy, budget=budget)
+    found = report(solve(noted, bounds, rng=0, polish=False, **options or {}))
+    assert not [note for note in found.notes if "failed" in note]
+    assert found.evaluations == len(points)
+    return found.refinements[0], np.array(points)
+
+
+@pytest.mark.parametrize("offset", [0, 100])
+def test_a_descent_follows_a_curved_valley_to_its_end(offset):
+    own, _ = refined(lambda x: rosen(x) + offset, BOX * 4, "descent", (0, 0, 0, 0))
+    assert (own.outcome, own.cost < 600) == ("optimum", True)
+    assert own.value - offset < (1e-7 if offset else 1e-18)
+
+
+def test_a_descent_copes_with_parameters_of_very_different_sizes():
+    times = np.linspace(0, 5e4, 20)
+
+    def misfit(p):
+        return np.square(p[0] * np.exp(-p[1] * times) - 3e6 * np.exp(-4e-5 * times)).sum()
+
+    own, _ = refined(misfit, [(1, 1e9), (1e-9, 1e-2)], "descent", (1e5, 1e-6))
+    assert own.position == pytest.approx([3e6, 4e-5], rel=1e-6)
+    assert own.cost < 300
+
+
+def test_a_descent_leaves_whole_numbers_and_fixed_variables_alone():
+    options = {"integrality": [True, False, False]}
+    own, points = refined(rosen, [(-5, 5), (-5, 5), (2, 2)], "descent", (1, 0, 2), options=options)
+    assert own.outcome == "optimum"
+    assert np.unique(points[own.began_at :, [0, 2]], axis=0).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("constraint", "lowest"),
+    [
+        (LinearConstraint([[1, 1], [1, -1]], [-1, -np.inf], [np.inf, 1]), -1),
+        (NonlinearConstraint(lambda x: x @ x, -np.inf, 8), -4),
+    ],
+)
+def test_a_descent_reaches_a_constraint_and_never_evaluates_beyond_it(constraint, lowest):
+    own, points = refined(sum, BOX * 2, "descent", (0, 1), options={"constraints": constraint})
+    assert own.value == pytest.approx(lowest, abs=1e-5)
+    assert points.sum(axis=1).min() >= lowest
+
+
+def test_a_descent_steps_back_from_failures():
+    own, _ = refined(lambda x: math.nan if x[0] > 1.2 else rosen(x), BOX * 2, "descent", (-2, 2))
+    assert own.value < 1e-10
+
+
+@pytest.mark.parametrize("kind", ["plateau", "noise"])
+def test_a_descent_backs_off_where_there_is_no_slope(kind):
+    rng = np.random.default_rng(0)
+    functions = {
+        "plateau": lambda x: np.round(x) @ np.round(x),
+        "noise": lambda x: x @ x + rng.normal(),
+    }
+    own, _ = refined(functions[kind], BOX * 4, "descent", (2.2, 2.2, 2.2, 2.2))
+    assert own.outcome == "rough"
+    assert own.cost < (10 if kind == "plateau" else 150)
+
+
+def test_cma_finishes_a_minimax_problem():
+    def worst(x):
+        return np.abs(np.cumsum(x) - 1).max() + 1
+
+    own, _ = refined(worst, BOX * 4, "cma", (3, 3, 3, 3), radius=0.1)
+    assert (own.outcome, own.value) == ("optimum", pytest.approx(1, abs=1e-5))
+
+
+def test_a_scan_finds_the_deepest_of_many_valleys():
+    own, _ = refined(rastrigin, BOX * 3, "scan", (3, -2, 4))
+    assert np.abs(own.position).max() < 0.5
+
+
+def test_a_limit_is_heard_in_the_middle_of_a_descent():
+    objective = Logged(rosen)
+    result = watch(differential_evolution, ["refine", Limit(target=1e-2)])(
+        objective, BOX * 4, rng=0
+    )
+    assert report(result).reason is Reason.LIMIT
+    assert 1e-5 < result.fun == min(objective.values) <= 1e-2
+
+
+@settings(max_examples=15)
+@given(st.integers(1, 4), st.integers(0, 99), st.sampled_from([-1e3, -1.0, 0.0, 1e-6, 50.0]))
+def test_auto_evaluates_only_valid_points_within_its_budget(dimension, seed, low):
+    def noted(x):
+        points.append(x.copy())
+        return rastrigin(x - low)
+
+    points, whole = [], np.random.default_rng(seed).random(dimension) < 0.3 * (low % 1 == 0)
+    solve = watch(differential_evolution, "auto", budget=250)
+    result = solve(noted, [(low, low + 7)] * dimension, rng=seed, integrality=whole, polish=False)
+    seen = np.array(points)
+    assert len(seen) == report(result).evaluations <= 250
+    assert low - 1e-9 <= seen.min() <= seen.max() <= low + 7 + 1e-9
+    assert np.array_equal(seen[:, whole], seen[:, whole].round())
+    assert result.fun == min(rastrigin(x - low) for x in seen)
+    assert not [note for note in report(result).notes if "failed" in note]
+
+
+def own_loop(policy, follows=True):
+    stepper, monitor = evolution(rosen), Monitor(policy, bounds=BOX * 3, budget=1000)
+    while not monitor.done:
+        signal = monitor.update(stepper.values, stepper.positions)
+        while follows and signal.action == "refine":
+            signal = monitor.refined([rosen(x) for x in signal.points])
+        stepper.step()
+    return monitor
+
+
+def test_a_loop_of_your_own_gets_the_points_as_signals():
+    followed, ignored = own_loop("refine").report(), own_loop("refine", follows=False).report()
+    assert followed.best_value < 1e-12 < 1e-3 < ignored.best_value
+    assert followed.evaluations <= 1000 == ignored.evaluations
+    assert [signal.taken for signal in ignored.signals] == [False]
+
+
+def test_a_loop_of_your_own_is_told_what_refining_needs():
+    with pytest.raises(UnsupportedError, match="bounds"):
+        Monitor("refine")
+    with pytest.raises(RunwatchError, match="none is open"):
+        Monitor("refine", bounds=BOX).refined([1.0])
