@@ -127,7 +127,7 @@ class Engine:
         run.actions |= self._possible & {Action.RESTART}
         if run.search.updates:
             run.begin_search(run.signals[-1])
-        self._check_budget()
+        self._conclude(CONTINUE)
 
     def keep_only(self, actions: frozenset[Action]) -> None:
         """Other actions have turned out to be impossible, so their signals are passed over."""
@@ -231,11 +231,13 @@ class Engine:
     def _conclude(self, signal: Signal) -> Signal:
         if self.done:
             self.sync()
-        elif signal.action is Action.STOP:
+        elif signal is not CONTINUE and signal.action is Action.STOP:
             self.end(signal.reason or Reason.POLICY, signal.message, signal)
+        elif self.run.generation_cost > self.ledger.room:
+            self.budget_spent(stop=True)
         else:
-            self._check_budget()
-        return self.final_signal if self.done else signal
+            return signal
+        return self.final_signal
 
     def _extend_search(self, generation: Generation, ranked: Ranked) -> None:
         run, feasible, spent = self.run, not ranked.violation, self.ledger.evaluations
@@ -285,10 +287,6 @@ class Engine:
         elif _was_applied(advice, self.run.settings):
             self.applied()
         self._advice = None
-
-    def _check_budget(self) -> None:
-        if self.run.generation_cost > self.ledger.room:
-            self.budget_spent(stop=True)
 
     def _tell(self, listener: Listener, method: Callable, *arguments: Any) -> None:
         if not self.shield(type(listener).__name__, method, *arguments):

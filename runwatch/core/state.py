@@ -4,6 +4,7 @@ import bisect
 import heapq
 import math
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from runwatch.common.checkpoint import saved
@@ -36,7 +37,7 @@ class Terms:
 
 
 def _from_ledger(name: str, meaning: str) -> Any:
-    return property(lambda run: getattr(run.ledger, name), doc=meaning)
+    return property(attrgetter(f"ledger.{name}"), doc=meaning)
 
 
 @saved
@@ -129,6 +130,8 @@ class RunState:
     @property
     def deficit(self) -> float:
         """How far the current search lies behind the earlier ones and the refinements."""
+        if not (self._finished or self.refinements):
+            return 0.0
         best = self.search.trace.best
         return best - record if (record := self.record) < best else 0.0
 

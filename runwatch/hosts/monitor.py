@@ -64,6 +64,8 @@ class Monitor(LiveRun):
         return self._as_signal(self._resume_with(self.ledger.signed(batch.values), violation))
 
     def _hand_on(self, signal: Signal) -> Signal:
+        if signal is CONTINUE and not self._asked:
+            return signal
         if self._asked:  # The loop does not follow such signals.
             self._asked = self._job = None
             self.keep_only(UNDECLARED_ACTIONS)
