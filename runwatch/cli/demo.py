@@ -1,6 +1,5 @@
 """`runwatch demo`."""
 
-import math
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +13,8 @@ from runwatch.common.types import Array
 _CHANNELS = np.linspace(0, 10, 120)
 _TRUTH = np.array([20, 90, 4.2, 0.5, 45, 5.6, 0.8])
 _BOUNDS = [(1, 100), *[(0, 200), (0, 10), (0.1, 3)] * 2]
+_NEGLIGIBLE = 0.01
+"""A change of the log likelihood that no statistical test would notice."""
 
 
 def _spectrum(parameters: Array) -> Array:
@@ -26,7 +27,7 @@ def demo(
     seed: int = 0,
     html: Annotated[Path | None, typer.Option(metavar="OUT", help="Also write a page.")] = None,
 ) -> None:
-    """Fit a spectrum three times: with scipy's stop rule, with the full budget, and watched."""
+    """Fit a spectrum with scipy's differential evolution: as it comes, and watched in two ways."""
     from scipy.optimize import differential_evolution
 
     counts = np.random.default_rng(seed).poisson(_spectrum(_TRUTH))
@@ -35,22 +36,21 @@ def demo(
         expected = _spectrum(parameters)
         return float(expected.sum() - counts @ np.log(expected))
 
-    print("Fitting two overlapping peaks to Poisson counts by differential evolution (no polish).")
+    print("Fitting two overlapping peaks to Poisson counts by differential evolution.")
     solvers = {
-        "scipy's default rule": (differential_evolution, {}),
-        "the full budget": (differential_evolution, {"atol": -math.inf}),
-        "watched": (watch(differential_evolution), {}),
+        "plain scipy": differential_evolution,
+        'policy="stop"': watch(differential_evolution, "stop", atol=_NEGLIGIBLE),
+        'policy="fast"': watch(differential_evolution, "fast", atol=_NEGLIGIBLE),
     }
     results = {
-        name: solve(negative_log_likelihood, _BOUNDS, rng=seed, polish=False, **options)
-        for name, (solve, options) in solvers.items()
+        name: solve(negative_log_likelihood, _BOUNDS, rng=seed) for name, solve in solvers.items()
     }
     lowest = min(result.fun for result in results.values())
     rows = (
         [name, f"{r.nfev:,}", f"{r.fun:.5f}", f"{r.fun - lowest:.2g}"]
         for name, r in results.items()
     )
-    print_table(["stopped by", "evaluations", "-log likelihood", "above the best"], rows)
-    print(watched := report(results["watched"]))
+    print_table(["run", "evaluations", "-log likelihood", "above the best"], rows)
+    print(watched := report(results['policy="fast"']))
     if html:
         watched.to_html(html)
