@@ -107,23 +107,25 @@ class Call(SolverDriver):
             if Action.REFINE in run.plan.actions:  # scipy itself never shows its first population.
                 self._generations(0)
                 run.step()
-            if self._trials_left and not run.done:
+                if not self._rule and run.ledger.is_steered and not run.executor.population:
+                    self._call_back(solver._result(message="in progress"))
+            if self._trials_left and not (run.done or self._rule):
                 self._generations(sys.maxsize)
             elif not run.ledger.evaluations:
                 self._generations(0)
         self._note_end()
         self.lead_with_best()
-        if run.ending.reason is not Reason.LIMIT and (
-            run.ledger.violation == 0 or solver.constraints
-        ):
+        scipys_result = solver._result
+        solver._result = lambda **fields: self.with_best(scipys_result(**fields))
+        is_worthwhile = run.ledger.violation == 0 or solver.constraints
+        if is_worthwhile and run.ending.reason is not Reason.LIMIT:
             solver.polish, self.is_polishing = polish, True
+            run.ledger.lift_host_budget()  # scipy's own polish comes on top of it too.
             with suppress(OutOfEvaluations):
                 polished = self._generations(0)
             self.lead_with_best()
         result = solver._result(nit=run.run.generations)
         result.update({"jac": polished["jac"]} if "jac" in polished else {}, nfev=self.calls)
-        if run.ledger.best_x is not None:  # The solver's scaling would round it.
-            result.x = run.ledger.best_x.copy()
         if solver.constraints:
             result.constr = [each.violation(result.x) for each in solver._wrapped_constraints]
             result.maxcv = result.constr_violation = np.concatenate(result.constr).max()
@@ -165,8 +167,9 @@ class Call(SolverDriver):
         if self._callback is None:
             return None
         result.update(nit=self.run.run.generations, nfev=self.calls)
+        result.setdefault("convergence", 0.0)
         with suppress(StopIteration):
-            if not self._callback(self._in_user_sign(result)):
+            if not self._callback(self._in_user_sign(self.with_best(result))):
                 return None
         self._rule = _CALLBACK
         return self._rule

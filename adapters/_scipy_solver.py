@@ -7,6 +7,9 @@ import numpy as np
 
 from runwatch.hosts import Array, HostedRun, Population, Settings, Space, Start, require
 
+_EQUAL = 1e-8
+"""How nearly the polish meets an equality: the `gtol` of trust-constr."""
+
 
 class SolverDriver:
     """It stands between the solver and the objective, in the parent process whatever `workers`."""
@@ -22,6 +25,8 @@ class SolverDriver:
         self.is_polishing = False
         self._objective, self._map = solver.func, solver._mapwrapper._mapfunc
         self._polished = solver.original_func
+        sides = [np.equal(*each.bounds) for each in solver._wrapped_constraints]
+        self._is_equality = np.concatenate([np.zeros(0, bool), *sides])
         solver.func, solver._mapwrapper._mapfunc = self._one, self._many
         solver.original_func = self._for_own_polish
 
@@ -44,8 +49,11 @@ class SolverDriver:
             return Population(solver.population_energies, self.positions, violation)
         return Population(solver.population_energies, self.positions)
 
-    def space(self) -> Space:
+    def space(self) -> Space | None:
+        """scipy meets an equality only by luck or in its polish, so there are no points to make."""
         solver = self.solver
+        if self._is_equality.any():
+            return None
         constraints = self._constraints if solver._wrapped_constraints else None
         return Space(*solver.limits, whole=solver.integrality, constraints=constraints)
 
@@ -62,8 +70,10 @@ class SolverDriver:
         solver.scale, solver.dither = (scale, None) if np.isscalar(scale) else (None, list(scale))
 
     def reseed(self, start: Start) -> int:
-        self.place(start.points)
-        return start.size
+        if start.points is None:
+            self.solver.init_population_lhs()
+        self.place(self.positions if start.points is None else start.points)
+        return len(self.solver.population)
 
     def place(self, points: Any) -> None:
         """Members that the solver has yet to evaluate."""
@@ -88,12 +98,19 @@ class SolverDriver:
             solver.population[0] = solver._unscale_parameters(ledger.best_x)
             solver.population_energies[0] = ledger.lowest
 
+    def with_best(self, result: Any) -> Any:
+        """The best point may lie outside the population, and scaling would round it."""
+        ledger = self.run.ledger
+        if self.run.is_active and ledger.best_x is not None:
+            result.update(x=ledger.best_x.copy(), fun=np.float64(ledger.lowest))
+        return result
+
     def evaluate(self, points: Array) -> tuple[Array, None]:
         return self._many(None, points), None
 
     def _one(self, x: Array, objective: Any = None) -> float:
         self.run.reserve()
-        value = (objective or self._objective)(x)
+        value = (objective or self._objective)(x.copy())  # It may change its argument.
         self.calls += 1
         return self.run.count(value, x, self._violation(x))
 
@@ -102,7 +119,7 @@ class SolverDriver:
         if self._map is map:
             return list(map(self._one, points))
         self.run.reserve(len(points))
-        values = self._map(self._objective, points)
+        values = self._map(self._objective, points.copy())
         self.calls += 1 if self.solver.vectorized else len(points)
         values = np.ravel(values if self.solver.vectorized else list(values))
         if len(values) != len(points) or not len(points):
@@ -120,7 +137,9 @@ class SolverDriver:
         if not (self.is_polishing and solver._wrapped_constraints):
             return 0.0
         outside = np.maximum(np.maximum(solver.limits.min(0) - x, x - solver.limits.max(0)), 0)
-        return float(solver._constraint_violation_fn(x).sum() + outside.sum())
+        excess = solver._constraint_violation_fn(x)[0]
+        is_met = self._is_equality & (excess <= _EQUAL)
+        return float(excess[~is_met].sum() + outside.sum())
 
     def _constraints(self, points: Array) -> Array:
         sides = []

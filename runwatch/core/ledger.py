@@ -51,6 +51,10 @@ class Ledger:
         self.is_steered = True
         self.expect(self._host_budget)
 
+    def lift_host_budget(self) -> None:
+        """From now on only the user's own budget binds."""
+        self._cap, self.idle = self._limit or math.inf, 0
+
     @property
     def remaining(self) -> int | None:
         return None if self.budget is None else max(self.budget - self.evaluations - self.idle, 0)

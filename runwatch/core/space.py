@@ -65,7 +65,7 @@ class Space:
     @cached_property
     def is_open(self) -> bool:
         """Whether the bounds leave room beyond the start region."""
-        return bool((self.upper - self.lower > 2 * self.width).any())
+        return bool((self.upper / 2 - self.lower / 2 > self.width).any())
 
     @cached_property
     def is_plain(self) -> bool:

@@ -4,6 +4,7 @@ import math
 import sys
 import time
 import weakref
+from dataclasses import replace
 from typing import Any
 
 from rich.console import Console
@@ -99,4 +100,9 @@ def _outlook(run: RunState, may_stop: bool) -> list[str]:
 
 
 def _last_signal(run: RunState) -> list[str]:
-    return [f"last signal: {signal}" for signal in run.signals[-1:]]
+    if not run.signals:
+        return []
+    signal = run.signals[-1]
+    # The display is drawn before this generation's advice has been followed.
+    is_pending = signal.action is not Action.STOP and signal.generation == run.generations
+    return [f"last signal: {replace(signal, taken=True) if is_pending else signal}"]

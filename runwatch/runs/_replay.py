@@ -15,6 +15,11 @@ from runwatch.runs._batch import Batch
 from runwatch.runs._run import Run
 
 _CENSORED = "The run was ended before its budget, so the loss is a lower bound."
+_ENDED_BY = {
+    **dict.fromkeys(["converged", "stuck"], "a stop by runwatch"),
+    **{"limit": "a limit", "policy": "a policy", "host": "the optimizer"},
+    "interrupted": "an exception",
+}
 
 
 def replay(
@@ -39,7 +44,7 @@ def replay(
     _show(run, engine)
     is_unfinished = budget is not None and not engine.run.is_spent
     if run.censored:
-        engine.ended_by(f"something ({run.reason})" if run.reason != "running" else "something")
+        engine.ended_by(_ENDED_BY.get(run.reason or "", "something"))
     elif is_unfinished:
         engine.end(Reason.HOST, "the log ends before the budget does")
     engine.budget_spent()
@@ -49,7 +54,7 @@ def replay(
         report,
         seconds=0.0,
         best_x=run.best_x if report.best_x is None else report.best_x,
-        notes=(*report.notes, *censored, *run.notes),
+        notes=(*report.notes, *censored, *_left_out(run), *run.notes),
     )
 
 
@@ -75,3 +80,12 @@ def _as_signal(stored: dict) -> Signal:
     narrows = stored.get("narrows", stored["reason"] == Reason.STUCK)
     kept = {name: stored[name] for name in ("message", "population", "radius")}
     return Signal(Action.RESTART, centre=tuple(stored["centre"]), narrows=narrows, **kept)
+
+
+def _left_out(run: Run) -> list[str]:
+    if not any(signal["action"] == Action.REFINE and signal["taken"] for signal in run.signals):
+        return []
+    return [
+        "This replays the population alone. With its refinements, the run reached "
+        f"{run.best_value:.10g} in {run.evaluations:,} evaluations."
+    ]

@@ -30,7 +30,7 @@ def descend(own: Refinement, _: Signal, run: RunState, __: np.random.Generator) 
     def solve(evaluate: Callable[[Array], Results]) -> Outcome:
         return _Descent(own, run, Surface(own.start, run, evaluate)).solve()
 
-    return as_job(solve)
+    return (yield from as_job(solve)) or "rough"
 
 
 class _Descent:

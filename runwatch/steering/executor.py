@@ -206,6 +206,6 @@ class Executor:
         if count:
             results = yield points[feasible]
             screened.values[feasible] = results.feasible_values
-        # A batch that costs nothing is charged a little, or a hopeless run would never end.
-        ledger.idle += (idle := -count % workers if count else 1)
+        # A batch that costs nothing is charged as if made, or a hopeless run would never end.
+        ledger.idle += (idle := -count % workers if count else len(points))
         return screened, count + idle

@@ -3,6 +3,7 @@
 So one job serves a host that calls the objective itself, and one whose user does.
 """
 
+import threading
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -35,16 +36,22 @@ class Results(NamedTuple):
 Job: TypeAlias = Generator[Array, Results, T]
 
 
-def as_job(solve: Callable[[Callable[[Array], Results]], T]) -> Job[T]:
-    """Turn inside out a solver that calls its objective, as scipy's do."""
+def as_job(solve: Callable[[Callable[[Array], Results]], T]) -> Job[T | None]:
+    """Turn inside out a solver that calls its objective, as scipy's do.
+
+    It cannot leave its thread, so it ends with None if results come from another.
+    """
 
     def evaluate(points: Array) -> Results:
         return getcurrent().parent.switch(points)
 
-    solver = greenlet(solve)
+    solver, thread = greenlet(solve), threading.current_thread()
     handed: Any = solver.switch(evaluate)
     while not solver.dead:
-        handed = solver.switch((yield handed))
+        results = yield handed
+        if threading.current_thread() is not thread:
+            return None
+        handed = solver.switch(results)
     return handed
 
 

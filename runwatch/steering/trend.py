@@ -70,4 +70,5 @@ def _lowest_point(points: Array, values: Array, is_coupled: bool) -> Array | Non
     curvatures, axes = np.linalg.eigh(half + half.T)
     slopes = fitted[1 : n + 1] @ axes
     step = -slopes / np.maximum(np.abs(curvatures), np.abs(slopes) / _FARTHEST + 1e-300)
-    return centre + spread * (axes @ step)
+    lowest = centre + spread * (axes @ step)
+    return lowest if np.isfinite(lowest).all() else None

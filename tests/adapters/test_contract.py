@@ -196,3 +196,15 @@ def test_a_policy_of_ones_own_may_own_convergence(host):
 
     _, _, found = run(host, Never(), 30, lambda x: 1e-14 * (sphere(x) + 1e4), budget=30 * SIZE)
     assert found.evaluations > 15 * SIZE
+
+
+# The other hosts are misled by that unwatched too.
+@hosts(lambda host: host.function.__name__ in ("scipy", "pymoo", "pygmo", "optuna"))
+@pytest.mark.parametrize("policy", ["stop", "auto"])
+def test_an_objective_may_change_its_argument(host, policy):
+    def shifting(x):
+        value = sphere(x)
+        x[0] += 100
+        return value
+
+    assert_holds_best(*run(host, policy, 12, shifting))

@@ -188,3 +188,46 @@ def test_a_partial_of_the_function_is_watched_and_so_is_a_partial_of_the_watched
     outside = partial(watch(differential_evolution), **given)
     assert inside(sphere).fun == report(inside).best_value
     assert outside(sphere).fun == report(outside).best_value == report(inside).best_value
+
+
+@pytest.mark.parametrize("policy", ["observe", "stop", "auto"])
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_an_objective_may_change_its_argument(policy, vectorized):
+    def shifting(x):
+        x -= 1
+        return np.sum(x * x, axis=0)
+
+    solve = watch(differential_evolution, policy, atol=1e-8)
+    result = solve(shifting, BOX, rng=0, vectorized=vectorized)
+    assert [*result.x, *report(result).best_x] == pytest.approx([1] * 4, abs=1e-3)
+
+
+def test_steering_leaves_the_polish_its_evaluations():
+    result = watch(differential_evolution, "auto")(rosen, [(-5, 5)] * 3, maxiter=1, rng=0)
+    assert result.fun < 1e-8
+
+
+@pytest.mark.parametrize("policy", ["stop", "fast", "auto"])
+def test_an_equality_is_left_to_the_polish(policy):
+    given = {"constraints": NonlinearConstraint(lambda x: x @ x, 8, 8), "maxiter": 30, "rng": 1}
+    result = watch(differential_evolution, policy)(sphere, BOX, **given)
+    assert (result.fun, result.maxcv) == pytest.approx((3, 0), abs=1e-6)
+
+
+@pytest.mark.filterwarnings("error:differential evolution didn't find")
+def test_a_best_point_on_a_constraint_is_not_called_infeasible():
+    edge = NonlinearConstraint(lambda x: x, 1, 4)
+    solve = watch(differential_evolution, "auto")
+    result = solve(lambda x: x @ x, [(-5, 5)] * 3, rng=1, constraints=edge, maxiter=40)
+    assert (result.success, result.fun) == (True, pytest.approx(3, abs=1e-5))
+
+
+@pytest.mark.parametrize("policy", ["auto", ["stop", "refine"]])
+def test_the_users_callback_sees_what_refinements_find(policy):
+    def good_enough(intermediate_result):
+        return rosen(intermediate_result.x) == intermediate_result.fun < 1e-3
+
+    solve = watch(differential_evolution, policy, risk=0.01)
+    result = solve(rosen, [(-5, 5)] * 3, rng=0, callback=good_enough, polish=False)
+    assert "callback" in result.message
+    assert result.nfev < 1500

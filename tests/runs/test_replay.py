@@ -1,7 +1,9 @@
 import json
 import tarfile
 
-from runwatch import Stop
+from scipy.optimize import differential_evolution, rosen
+
+from runwatch import Stop, report, watch
 from runwatch.runs import read_runs, replay
 from tests.support import DATA
 
@@ -14,3 +16,10 @@ def test_recorded_runs_are_stopped_where_the_release_that_wrote_them_stopped_the
         found = [replay(run, Stop(**options)).would_stop for run in read_runs("stops.db")]
         assert [stop and stop.evaluations for stop in found] == stops
         assert any(stops)
+
+
+def test_the_replay_of_a_refined_run_says_what_it_leaves_out():
+    solve = watch(differential_evolution, "auto", budget=600, record="runs.db")
+    found = report(solve(rosen, [(-5, 5)] * 3, rng=0))
+    [stored] = read_runs("runs.db")
+    assert f"{found.best_value:.10g} in {found.evaluations} eval" in str(replay(stored))

@@ -1,6 +1,7 @@
 """Descents, scans and CMA-ES, each begun by a signal and run through the real executor."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -151,3 +152,19 @@ def test_a_loop_of_your_own_is_told_what_refining_needs():
         Monitor("refine")
     with pytest.raises(RunwatchError, match="none is open"):
         Monitor("refine", bounds=BOX).refined([1.0])
+
+
+def test_answers_from_another_thread_cost_only_the_descent():
+    stepper, monitor = evolution(rosen), Monitor("refine", bounds=BOX * 3)
+    signal = monitor.update(stepper.values, stepper.positions)
+    with ThreadPoolExecutor(1) as pool:
+        signal = pool.submit(monitor.refined, [rosen(x) for x in signal.points]).result()
+    assert (signal.action, monitor.report().notes) == ("refine", ())
+    assert monitor.report().refinements[0].outcome == "rough"
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_huge_bounds_never_give_the_objective_a_nan():
+    objective = Logged(lambda x: np.abs(x - 1).sum())
+    watch(differential_evolution, "auto", budget=1500)(objective, [(0, 1e200)] * 2, rng=0)
+    assert not np.isnan(objective.values).any()
