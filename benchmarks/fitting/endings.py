@@ -2,21 +2,25 @@
 
 import json
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
+import torch
 import typer
 from scipy.optimize import differential_evolution
-from sklearn.linear_model import LogisticRegression
+from torch.nn.functional import logsigmoid
+from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.common import cached, print_table
 from benchmarks.fitting.common import bare, solve_in_batches, validation_fixtures
 from benchmarks.league.runs import budget_for
 from benchmarks.league.suites import Fixture
 from runwatch import Action, RunState, report, watch
-from runwatch.policies._evidence import ENDINGS_FILE, Ending, Evidence, gather, with_forecast
+from runwatch.common.promise import USUAL_RISK
+from runwatch.policies._evidence import ENDINGS_FILE, Ending, Evidence, gather
 
 STEERING = {"fast": ["retune", "refine"], "auto": ["restart", "retune", "refine"]}
 _RISKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
@@ -26,6 +30,15 @@ _LARGEST_BUDGET = 30_000
 _NOISE = 0.05
 """The `rtol` of noisy problems."""
 _MOMENTS_APART = 1.03
+_PRICE = 8
+"""Of a premature stop, in the logarithm of the cost."""
+_STEPS, _DECAY = 200, 3e-3
+_SIGNS = {
+    **dict.fromkeys(["agree", "descents_agree", "populations_agree", "age", "stall"], -1),
+    **dict.fromkeys(["is_fresh", "ahead"], 1),
+}
+"""More evidence never argues for going on, so a long run ends whatever its budget."""
+_FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -43,7 +56,6 @@ class _Noting:
         is_soon = self.moments and run.evaluations < _MOMENTS_APART * self.moments[-1][0]
         tolerance = run.tolerance()
         if (run.after_refinement or not is_soon) and (evidence := gather(run, tolerance)):
-            evidence = with_forecast(evidence, run, tolerance)
             self.moments.append((run.evaluations, run.lowest - tolerance, *evidence))
 
 
@@ -68,17 +80,35 @@ def _course(fixture: Fixture, preset: str, seed: int) -> dict:
     return Course(moments[:, 0], moments[:, 1] > reference, moments[:, 2:], budget)._asdict()
 
 
-def fit(courses: list[Course], use_forecast: bool = True) -> Ending:
-    """Each moment counts by the share by which the run grew since the one before."""
-    weights = [
-        np.diff(np.log(c.evaluations), prepend=np.log(c.evaluations[:1] / 1.2)) for c in courses
-    ]
-    evidence = np.vstack([course.evidence for course in courses])
-    evidence[:, -1] *= use_forecast
-    labels = np.concatenate([course.is_premature for course in courses])
-    model = LogisticRegression(max_iter=1000).fit(evidence, labels, np.concatenate(weights))
-    ending = Ending(model.coef_[0].round(3).tolist(), round(model.intercept_.item(), 3), [], [])
-    candidates = np.arange(-12, 3, 0.05).round(2)
+def _score_weights(courses: list[Course]) -> np.ndarray:
+    """Learned on whole runs: the least expected logarithm of the cost, plus a price on mistakes."""
+
+    def padded(parts: Iterable[np.ndarray]) -> torch.Tensor:
+        return pad_sequence([torch.tensor(part, dtype=torch.float32) for part in parts], True)
+
+    evidence = padded(course.evidence for course in courses)
+    is_moment = padded(np.ones(len(course.evaluations)) for course in courses)
+    loss = padded(np.log(c.evaluations / c.budget) + _PRICE * c.is_premature for c in courses)
+    signs = torch.tensor([_SIGNS.get(name, 0) for name in Evidence._fields])
+    centre = evidence[is_moment > 0].mean(dim=0)
+    weights, bias = (
+        torch.zeros(len(signs), requires_grad=True),
+        torch.tensor(3.0, requires_grad=True),
+    )
+    descent = torch.optim.Adam([weights, bias], 0.1)
+    for _ in range(_STEPS):
+        goes_on = logsigmoid((evidence - centre) @ weights + bias) * is_moment
+        stops_here = (goes_on.cumsum(dim=1) - goes_on).exp() * -goes_on.expm1()
+        descent.zero_grad()
+        ((stops_here * loss).sum(dim=1).mean() + _DECAY * weights.square().sum()).backward()
+        descent.step()
+        weights.data[weights.data * signs < 0] = 0
+    return weights.detach().double().numpy().round(3)
+
+
+def fit(courses: list[Course]) -> Ending:
+    ending = Ending(_score_weights(courses).tolist(), [], [])
+    candidates = np.arange(-60, 20, 0.1).round(1)
     rates = np.array([_outcomes(ending, courses, threshold)[0] for threshold in candidates])
     # One standard error of caution, and one premature stop more than was seen.
     bounds = rates + np.sqrt(rates * (1 - rates) / len(courses)) + 1 / len(courses)
@@ -91,10 +121,22 @@ def _outcomes(ending: Ending, courses: list[Course], threshold: float) -> tuple[
     """The share of premature stops, and the geometric mean of the share of the budget spent."""
     premature, spent = [], []
     for course in courses:
-        [stops] = (course.evidence @ ending.weights + ending.bias <= threshold).nonzero()
+        [stops] = (course.evidence @ ending.weights <= threshold).nonzero()
         premature.append(len(stops) and course.is_premature[stops[0]])
         spent.append(course.evaluations[stops[0]] / course.budget if len(stops) else 1)
     return float(np.mean(premature)), float(np.exp(np.log(spent).mean()))
+
+
+def _held_out(courses: list[Course], seeds: int, risk: float) -> tuple[float, float]:
+    """The outcomes on problems that the fit has not seen."""
+    folds, found = np.arange(len(courses)) // seeds % _FOLDS, []
+    for fold in range(_FOLDS):
+        ending = fit(list(compress(courses, folds != fold)))
+        found.append(
+            _outcomes(ending, list(compress(courses, folds == fold)), ending.threshold(risk))
+        )
+    premature, spent = np.transpose(found)
+    return premature.mean(), np.exp(np.log(spent).mean())
 
 
 def main(seeds: int = 4, jobs: int = -1) -> None:
@@ -103,11 +145,10 @@ def main(seeds: int = 4, jobs: int = -1) -> None:
         tasks = product(validation_fixtures(), [preset], range(seeds))
         courses = [Course(**found) for found in cached("endings", _course, tasks, jobs)]
         endings[preset] = fit(courses)
-        for name, ending in (("with", endings[preset]), ("without", fit(courses, False))):
-            for risk, threshold in zip(ending.risks, ending.thresholds, strict=True):
-                premature, spent = _outcomes(ending, courses, threshold)
-                rows.append([preset, name, risk, f"{premature:.1%}", f"{spent:.1%}"])
-    print_table("On these runs", ["preset", "forecast", "risk", "premature", "budget spent"], rows)
+        rows.append([preset, *(f"{share:.1%}" for share in _held_out(courses, seeds, USUAL_RISK))])
+    print_table(
+        "Cross-validated, at the default risk", ["preset", "premature", "budget spent"], rows
+    )
     stored = {preset: ending._asdict() for preset, ending in endings.items()}
     ENDINGS_FILE.write_text(json.dumps(stored, indent=1) + "\n")
 

@@ -13,13 +13,13 @@ from runwatch.common.promise import OPEN_ENDED_MULTIPLE, highest_tie
 from runwatch.core.signal import Action
 from runwatch.core.state import RunState
 from runwatch.model.graph import shipped
+from runwatch.policies._restart import heading_for
 
 ENDINGS_FILE = shipped("steering") / "endings.json"
-_SUREST = 1e-3
 
 
 class Evidence(NamedTuple):
-    """The inputs of a logistic model of the chance that stopping now would be premature."""
+    """What a run has shown. The lower its weighted sum, the safer it is to stop."""
 
     descents_agree: float
     populations_agree: float
@@ -39,12 +39,12 @@ class Evidence(NamedTuple):
     """The share of the descents that found no slope, or an optimum next to their start."""
     dimension: float
     """Its logarithm."""
-    forecast: float
-    """The logarithm of the model's chance that the current search gains enough."""
+    agree: float
+    """The logarithm of one more than all tries that led to the best value."""
 
     @property
     def finds(self) -> int:
-        return round(math.expm1(self.descents_agree) + math.expm1(self.populations_agree))
+        return round(math.expm1(self.agree))
 
     @property
     def tries(self) -> int:
@@ -52,15 +52,14 @@ class Evidence(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """One such model, and the log odds up to which a stop keeps each risk over whole runs."""
+    """The weights, and the sum up to which a stop keeps each risk over whole runs."""
 
     weights: list[float]
-    bias: float
     risks: list[float]
     thresholds: list[float]
 
-    def log_odds(self, evidence: Evidence) -> float:
-        return self.bias + sum(w * x for w, x in zip(self.weights, evidence, strict=True))
+    def doubt(self, evidence: Evidence) -> float:
+        return sum(w * x for w, x in zip(self.weights, evidence, strict=True))
 
     def threshold(self, risk: float) -> float:
         """Minus infinity where too few runs back that risk."""
@@ -73,14 +72,15 @@ def ending_for(run: RunState) -> Ending:
 
 
 def gather(run: RunState, tolerance: float) -> Evidence | None:
-    """With the forecast at its most hopeless. None while a refinement is setting records."""
+    """None while a refinement is setting records."""
     lowest, optima, descents = run.lowest, run.optima, run.tallies["descent"]
     close = highest_tie(lowest, tolerance)
     if run.violation or any(t.open and t.open.value <= close for t in run.tallies.values()):
         return None
     search = run.search
-    has_arrived = search.is_independent and search.trace.best <= close
-    has_arrived = has_arrived and search.spread <= tolerance
+    has_settled = search.trace.best <= close and search.spread <= tolerance
+    is_heading = (known := heading_for(run, tolerance)) is not None and known <= close
+    has_arrived = search.is_independent and (has_settled or is_heading)
     agree = optima.finds("local", close), optima.finds("global", close)
     finished = optima.finds("local", sys.float_info.max), optima.finds("global", sys.float_info.max)
     differ = finished[0] - agree[0], finished[1] - agree[1]
@@ -101,13 +101,8 @@ def gather(run: RunState, tolerance: float) -> Evidence | None:
         ahead=math.log(max(horizon(run), 1) / run.evaluations),
         roughness=(descents.rough + descents.short) / max(descents.ended, 1),
         dimension=math.log(dimension),
-        forecast=math.log(_SUREST),
+        agree=math.log1p(sum(agree) + has_arrived),
     )
-
-
-def with_forecast(evidence: Evidence, run: RunState, tolerance: float) -> Evidence:
-    chance = run.search.forecast(horizon(run)).probability_above(tolerance + run.deficit)
-    return evidence._replace(forecast=math.log(max(chance, _SUREST)))
 
 
 def horizon(run: RunState) -> int:

@@ -55,23 +55,17 @@ class Stop:
         if tolerance is None or (evidence := _evidence.gather(run, tolerance)) is None:
             return None
         ending = _evidence.ending_for(run)
-        threshold = ending.threshold(self._risk(run))
-        if ending.log_odds(evidence) > threshold:  # No forecast could tip it, so none is made.
+        if ending.doubt(evidence) > ending.threshold(self._risk(run)):
             return None
-        log_odds = ending.log_odds(_evidence.with_forecast(evidence, run, tolerance))
-        if log_odds > threshold:
-            return None
-        chance, finds = 1 / (1 + math.exp(-log_odds)), evidence.finds
-        message = _in_words(_evidence.horizon(run), chance, tolerance, self._risk(run))
-        if Action.RESTART not in run.actions:
-            message = (
-                f"{finds} of {evidence.tries} independent tries led to the best value, which the "
-                f"unwatched optimizer has a {chance:.1%} chance of beating by {tolerance:.3g}"
-                f"{_on_the_risk(chance, self._risk(run))}"
-            )
-        is_converged = finds or _has_gathered(run, tolerance)
-        reason = Reason.CONVERGED if is_converged else Reason.STUCK
-        return Signal(Action.STOP, message, reason, tolerance, chance)
+        message = (
+            f"{evidence.finds} of {evidence.tries} independent tries led to the best value, and "
+            f"the last {-run.evaluations * math.expm1(-evidence.stall):,.0f} evaluations "
+            f"gained less than {tolerance:.3g}"
+        )
+        is_converged = evidence.finds or _has_gathered(run, tolerance)
+        return Signal(
+            Action.STOP, message, Reason.CONVERGED if is_converged else Reason.STUCK, tolerance
+        )
 
     def _by_forecast(self, run: RunState) -> Signal | None:
         search, tolerance = run.search, run.tolerance(self.atol, self.rtol)
