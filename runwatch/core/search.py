@@ -17,6 +17,8 @@ from runwatch.encodings.trace import Trace
 from runwatch.model.forecast import Forecast
 from runwatch.model.graph import Model
 
+_HOP = 1e3
+
 
 @saved
 class Search:
@@ -104,6 +106,14 @@ class Search:
         """Whether the optimizer shows survivors, as DE does, and not samples, as CMA-ES does."""
         rows = self.trace.rows
         return bool((rows[:, Column.LOWEST] <= rows[:, Column.BEST]).all())
+
+    @property
+    def has_hopped(self) -> bool:
+        """Whether its values have closed in and then scattered again, as in basin hopping."""
+        rows = self.trace.rows
+        spreads = rows[:, Column.MEDIAN] - rows[:, Column.LOWEST]
+        narrowest = np.minimum.accumulate(np.where(spreads > 0, spreads, np.inf))
+        return bool((spreads / _HOP > narrowest).any())
 
     @property
     def is_flat(self) -> bool:

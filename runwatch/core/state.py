@@ -68,6 +68,8 @@ class RunState:
     """Whether the host begins a fresh search whenever one has converged."""
     has_schedule: bool = False
     """Whether the host's steps depend on how much of its run is left, so that it gains late."""
+    is_anonymous: bool = False
+    """Whether runwatch sees only the objective, and not which optimizer calls it."""
     can_restart_near: bool | None = None
     """Whether the host follows a restart's `centre` and `radius`; None for the user's own loop."""
     at_checkpoint: bool = False

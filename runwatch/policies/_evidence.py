@@ -16,6 +16,8 @@ from runwatch.model.graph import shipped
 from runwatch.policies._restart import heading_for
 
 ENDINGS_FILE = shipped("steering") / "endings.json"
+_FEWEST_VARIABLES = 4
+"""Too few of the problems behind the weights are smaller to trust them there."""
 
 
 class Evidence(NamedTuple):
@@ -100,7 +102,7 @@ def gather(run: RunState, tolerance: float) -> Evidence | None:
         is_fresh=math.exp(-10 * stall),
         ahead=math.log(max(horizon(run), 1) / run.evaluations),
         roughness=(descents.rough + descents.short) / max(descents.ended, 1),
-        dimension=math.log(dimension),
+        dimension=math.log(max(dimension, _FEWEST_VARIABLES)),
         agree=math.log1p(sum(agree) + has_arrived),
     )
 

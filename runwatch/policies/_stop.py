@@ -18,6 +18,8 @@ from runwatch.policies._restart import fresh_search_may_gain
 
 _GATHERED = 0.01
 """A population this narrow, against its widest, has converged whatever its values do."""
+_FOR_HOPPERS = 0.6
+"""Their gains come without warning, so they are held to this share of the risk."""
 
 
 @saved
@@ -119,7 +121,10 @@ class Stop:
         return self._threshold(run) < math.inf
 
     def _threshold(self, run: RunState) -> float:
-        return run.model.threshold(self._risk(run), run.search.view, run.budget is not None)
+        risk = self._risk(run)
+        if run.is_anonymous and run.search.has_hopped:
+            risk *= _FOR_HOPPERS
+        return run.model.threshold(risk, run.search.view, run.budget is not None)
 
 
 def _in_words(horizon: float, chance: float, tolerance: float, risk: float) -> str:
