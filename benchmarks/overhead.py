@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import chdir
 from functools import partial
+from itertools import product
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -118,6 +119,24 @@ def report_hosts() -> None:
     print_table("A watched run against an unwatched one", header, rows)
 
 
+def report_steering() -> None:
+    """The same number of evaluations, of a sphere and of a rugged function."""
+
+    def rugged(x: np.ndarray) -> float:
+        return float(np.dot(x, x) - 10 * np.cos(6 * x).sum())
+
+    rows, steered = [], watch(differential_evolution, ["restart", "retune", "refine"])
+    for objective, dimension in product((_sphere, rugged), (2, 10, 30)):
+        given = {"maxiter": 400 // dimension, "atol": -np.inf, "polish": False, "rng": 0}
+        jobs = [
+            partial(solve, objective, [(-5, 4)] * dimension, **given)
+            for solve in (differential_evolution, steered)
+        ]
+        seconds = timings(*jobs, repeats=5) / [job().nfev for job in jobs]
+        rows.append([objective.__name__.strip("_"), dimension, with_interval(_ratio(seconds))])
+    print_table("Steered scipy against bare, for each evaluation", ["", "variables", "time"], rows)
+
+
 def report_optuna_callback() -> None:
     """optuna copies each trial for each callback, whatever the callback does."""
     import optuna
@@ -191,6 +210,6 @@ def report_scaling() -> None:
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = "1"
     with TemporaryDirectory() as scratch, chdir(scratch), warnings.catch_warnings(action="ignore"):
-        for part in (report_update, report_start, report_scaling, report_hosts):
+        for part in (report_update, report_start, report_scaling, report_steering, report_hosts):
             part()
         report_optuna_callback()

@@ -6,14 +6,26 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, NonlinearConstraint, differential_evolution
 
+from benchmarks.league.runs import play
+from benchmarks.league.scoring import costs
 from benchmarks.league.suites import Fixture, fixtures
+from runwatch import watch
+from runwatch.model.rules import RULES
 from runwatch.training.corpus.problem import Problem
 
 VALIDATION = ("applied-validation", "rugged-validation", "awkward-validation")
+_FAILURE = 3
+"""A target that is missed costs this many times the run."""
+_MOST_VARIABLES = 24
 
 
 def validation_fixtures() -> list[Fixture]:
     return [fixture for suite in VALIDATION for fixture in fixtures(suite)]
+
+
+def fitting_fixtures() -> list[Fixture]:
+    """The largest problems would take most of the time."""
+    return [each for each in validation_fixtures() if each.build().dimension <= _MOST_VARIABLES]
 
 
 def solve_in_batches(solve: Any, problem: Problem, seed: int, **settings: Any) -> Any:
@@ -40,3 +52,14 @@ def bare(problem: Problem, seed: int, **settings: Any) -> float:
     """The best value of scipy unwatched, with NaN ranked last."""
     mended = replace(problem, evaluate=lambda points: np.fmin(problem.evaluate(points), np.inf))
     return solve_in_batches(differential_evolution, mended, seed, **settings).fun
+
+
+def _steered(problem: Problem, budget: int, seed: int) -> None:
+    solve = watch(differential_evolution, ["restart", "retune", "refine"], budget=max(budget, 1000))
+    solve_in_batches(solve, problem, seed)
+
+
+def log_cost(fixture: Fixture, targets: np.ndarray, seed: int, rules: dict) -> float:
+    vars(RULES).update(rules)
+    spent, solved = costs(play(_steered, fixture.build(), seed, targets[-1]), targets)
+    return float(np.log(spent * np.where(solved, 1, _FAILURE)).mean())

@@ -11,17 +11,11 @@ from dataclasses import asdict
 import numpy as np
 import typer
 from joblib import Parallel, delayed
-from scipy.optimize import differential_evolution
 
 from benchmarks.common import print_table
-from benchmarks.fitting.common import solve_in_batches, validation_fixtures
-from benchmarks.league.runs import play
-from benchmarks.league.scoring import costs
+from benchmarks.fitting.common import fitting_fixtures, log_cost
 from benchmarks.league.standings import standards
-from benchmarks.league.suites import Fixture
-from runwatch import watch
 from runwatch.model.rules import RULES, RULES_FILE
-from runwatch.training.corpus.problem import Problem
 
 _WIDE, _NARROW = 0.9, 0.3
 """How far a number is scattered either way, as a logarithm."""
@@ -30,20 +24,6 @@ _SENSITIVE = (
     *("cma_wide", "cma_near", "short"),
 )
 _AT_LEAST_ONE = ("growth", "cma_growth", "pressure")
-_FAILURE = 3
-"""A target that is missed costs this many times the run."""
-_MOST_VARIABLES = 24
-
-
-def _steered(problem: Problem, budget: int, seed: int) -> None:
-    solve = watch(differential_evolution, ["restart", "retune", "refine"], budget=max(budget, 1000))
-    solve_in_batches(solve, problem, seed)
-
-
-def _log_cost(fixture: Fixture, targets: np.ndarray, seed: int, rules: dict) -> float:
-    vars(RULES).update(rules)
-    spent, solved = costs(play(_steered, fixture.build(), seed, targets[-1]), targets)
-    return float(np.log(spent * np.where(solved, 1, _FAILURE)).mean())
 
 
 def _moved(rules: dict, logs: np.ndarray) -> dict:
@@ -55,14 +35,12 @@ def main(pairs: int = 10, seed: int = 0, jobs: int = -1, write: bool = False) ->
     """Each problem gets `pairs` pairs of runs, which share a seed and have opposite changes."""
     rules, rng = asdict(RULES), np.random.default_rng(seed)
     widths = np.array([_NARROW if name in _SENSITIVE else _WIDE for name in rules])
-    problems = [f for f in validation_fixtures() if f.build().dimension <= _MOST_VARIABLES]
+    problems = fitting_fixtures()
     targets = {suite: standards(suite) for suite in {fixture.suite for fixture in problems}}
     tasks = [(fixture, 1000 * (seed + 1) + pair) for pair in range(pairs) for fixture in problems]
     signs = rng.choice([-1, 1], (len(tasks), len(rules)))
     found = Parallel(jobs, batch_size=1)(
-        delayed(_log_cost)(
-            f, targets[f.suite][f.name].targets, s, _moved(rules, way * row * widths)
-        )
+        delayed(log_cost)(f, targets[f.suite][f.name].targets, s, _moved(rules, way * row * widths))
         for (f, s), row in zip(tasks, signs, strict=True)
         for way in (1, -1)
     )

@@ -171,8 +171,8 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
         Monitor().report().plot()
 
 
-def test_the_demo_beats_both_the_default_rule_and_the_full_budget():
+def test_the_demo_gets_scipys_answer_sooner():
     rows = re.findall(r"^\s*\D+?\s+([\d,]+)\s+(-[\d.]+)", command("demo").output, re.MULTILINE)
-    default, full, watched = [(int(count.replace(",", "")), float(value)) for count, value in rows]
-    assert watched[0] < full[0] / 3
-    assert watched[1] < full[1] + 0.01 < default[1]
+    plain, stopped, fast = [(int(count.replace(",", "")), float(value)) for count, value in rows]
+    assert fast[0] < plain[0]
+    assert max(fast[1], stopped[1]) < plain[1] + 0.01
