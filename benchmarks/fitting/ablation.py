@@ -36,9 +36,7 @@ def main(seeds: int = 4, jobs: int = -1) -> None:
         found = [each["log"] for each in cached("ablation", _cost, tasks, jobs)]
         logs[part] = np.reshape(found, (-1, seeds)).mean(axis=1)
     rows = [[part, with_interval(ratio(logs[part] - logs["nothing"]))] for part in _WITHOUT]
-    print_table(
-        "Evaluations to the targets, over the shipped rules'", ["without", "cost"], rows[1:]
-    )
+    print_table("Evaluations to the targets, over ours", ["without", "cost"], rows[1:])
 
 
 if __name__ == "__main__":

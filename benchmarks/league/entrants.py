@@ -44,9 +44,21 @@ def _scipy(problem: Counted, budget: int, seed: int, watch: Watch) -> None:
     scipy_de(problem, budget, seed, watch(differential_evolution))
 
 
+class _Pool:
+    """It states its size as a pool of `multiprocessing` does."""
+
+    _processes = WORKERS
+
+    def __init__(self, problem: Counted) -> None:
+        self._map = problem.workers
+
+    def map(self, function: Callable, items: Any) -> list:
+        return self._map(function, items)
+
+
 def _scipy_with_workers(problem: Counted, budget: int, seed: int, watch: Watch) -> None:
     solve = watch(differential_evolution)
-    scipy_de(problem, budget, seed, solve, workers=problem.workers, updating="deferred")
+    scipy_de(problem, budget, seed, solve, workers=_Pool(problem).map, updating="deferred")
 
 
 def _pyswarms(counted: Counted, budget: int, seed: int, watch: Watch) -> None:
