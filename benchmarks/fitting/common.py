@@ -14,6 +14,8 @@ from runwatch.model.rules import RULES
 from runwatch.training.corpus.problem import Problem
 
 VALIDATION = ("applied-validation", "rugged-validation", "awkward-validation")
+STEERING = {"fast": ["retune", "refine"], "auto": ["restart", "retune", "refine"]}
+"""Each preset without its `Stop`."""
 _FAILURE = 3
 """A target that is missed costs this many times the run."""
 _MOST_VARIABLES = 24
@@ -48,14 +50,18 @@ def solve_in_batches(solve: Any, problem: Problem, seed: int, **settings: Any) -
     )
 
 
-def bare(problem: Problem, seed: int, **settings: Any) -> float:
-    """The best value of scipy unwatched, with NaN ranked last."""
+def reference_value(preset: str, problem: Problem, seed: int, budget: int) -> float:
+    """Where the rest of the budget would have led, as the promise of that preset means it."""
+    if preset == "auto":
+        solve = watch(differential_evolution, STEERING[preset], budget=budget)
+        return solve_in_batches(solve, problem, seed).fun
     mended = replace(problem, evaluate=lambda points: np.fmin(problem.evaluate(points), np.inf))
+    settings = {"atol": -np.inf, "maxiter": budget // (15 * problem.dimension) - 1}
     return solve_in_batches(differential_evolution, mended, seed, **settings).fun
 
 
 def _steered(problem: Problem, budget: int, seed: int) -> None:
-    solve = watch(differential_evolution, ["restart", "retune", "refine"], budget=max(budget, 1000))
+    solve = watch(differential_evolution, STEERING["auto"], budget=max(budget, 1000))
     solve_in_batches(solve, problem, seed)
 
 

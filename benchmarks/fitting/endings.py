@@ -15,14 +15,18 @@ from torch.nn.functional import logsigmoid
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.common import cached, print_table
-from benchmarks.fitting.common import bare, solve_in_batches, validation_fixtures
+from benchmarks.fitting.common import (
+    STEERING,
+    reference_value,
+    solve_in_batches,
+    validation_fixtures,
+)
 from benchmarks.league.runs import budget_for
 from benchmarks.league.suites import Fixture
 from runwatch import Action, RunState, report, watch
 from runwatch.common.promise import USUAL_RISK
 from runwatch.policies._evidence import ENDINGS_FILE, Ending, Evidence, gather
 
-STEERING = {"fast": ["retune", "refine"], "auto": ["restart", "retune", "refine"]}
 _RISKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 _SETTINGS = ((1, None), (0.25, None), (1, 1e-3), (3, None))
 """In turn: the budget as a multiple of the league's, and `rtol`."""
@@ -74,8 +78,7 @@ def _course(fixture: Fixture, preset: str, seed: int) -> dict:
     solve = watch(differential_evolution, [noting, *STEERING[preset]], **options)
     reference = report(solve_in_batches(solve, problem, seed)).best_value
     if preset == "fast":
-        generations = budget // (15 * problem.dimension) - 1
-        reference = bare(problem, seed, atol=-np.inf, maxiter=generations)
+        reference = reference_value(preset, problem, seed, budget)
     moments = np.array(noting.moments).reshape(-1, 2 + len(Evidence._fields))
     return Course(moments[:, 0], moments[:, 1] > reference, moments[:, 2:], budget)._asdict()
 
