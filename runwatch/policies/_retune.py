@@ -55,10 +55,10 @@ class Retune:
             return None
         if control and Action.REFINE in run.actions and run.space:
             # Only a later search that `Restart` has given to the host is left to it.
+            if len(run.searches) > 1:
+                return None
             why = "beside refinements, a small adaptive population does best"
-            return (
-                None if len(run.searches) > 1 else _change(run, ADAPTIVE, why, adaptive_size(run))
-            )
+            return _change(run, ADAPTIVE, why, adaptive_size(run))
         if "sigma" in run.settings:
             return self._widen(run)
         search = run.search
@@ -84,10 +84,9 @@ class Retune:
         if not saving > self.margin:
             return None
         chosen = candidates[costs[1:].argmin()]
-        # With no refinements and no restarts to fall back on, the population stays larger.
-        size = (
-            min(2 * adaptive_size(run), search.size) if chosen == ADAPTIVE and run.space else None
-        )
+        size = None
+        if chosen == ADAPTIVE and run.space:  # With no refinements beside it, it stays larger.
+            size = min(2 * adaptive_size(run), search.size)
         return _change(run, chosen, f"forecast to save {saving:.0%} of the evaluations", size)
 
 
