@@ -26,6 +26,7 @@ _START_SIGMAS = 2
 
 
 class StrategyDriver(Hook):
+    kind = "cma"
     _told = Population(())
 
     def install(self, options: Any = None) -> None:

@@ -16,6 +16,7 @@ _CHECK_EVERY = 7
 
 @saved
 class Loop(Hook):
+    kind = "cma"
     methods = "tell", "should_stop"
     _told: Population
 

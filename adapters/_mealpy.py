@@ -14,6 +14,7 @@ from mealpy.utils.target import Target
 from runwatch.adapters._mealpy_agents import CountedModel
 from runwatch.hosts import (
     Adapter,
+    Kind,
     OutOfEvaluations,
     Population,
     Settings,
@@ -33,12 +34,15 @@ class AnyModel(CountedModel):
     names: ClassVar[dict[str, str]] = {}
     """The attribute behind each setting."""
 
+    @property
+    def kind(self) -> Kind | None:
+        return "scheduled" if _has_schedule(type(self.optimizer)) else None
+
     def solve(self, problem: Any = None, *args: Any, **kwargs: Any) -> Any:
         model = self.optimizer
         described = problem if isinstance(problem, dict) else getattr(problem, "__dict__", {})
         run = self.watcher.start(maximize=described.get("minmax") == "max", driver=self)
         self.monitor = self.run = run
-        run.run.has_schedule = _has_schedule(type(model))
         self.best, self._start, self._users_size = None, None, model.pop_size
         with run, temporarily(model, **{own: getattr(model, own) for own in self.names.values()}):
             try:
@@ -173,6 +177,7 @@ class AnyModel(CountedModel):
 class Evolution(AnyModel):
     """It keeps nothing beside its members, so it takes any others, and any number of them."""
 
+    kind: Kind = "de"
     names: ClassVar = {"F": "wf", "CR": "cr"}
 
     def configure(self, settings: Settings) -> None:
@@ -188,6 +193,7 @@ class Evolution(AnyModel):
 
 @saved
 class Swarm(Evolution):
+    kind: Kind = "swarm"
     names: ClassVar = {"w": "w", "c1": "c1", "c2": "c2"}
 
 

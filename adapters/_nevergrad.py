@@ -47,6 +47,7 @@ class _Family(AskAndTell):
 
 @saved
 class Evolution(_Family):
+    kind = "de"
     names: ClassVar = {"F": ("F1", "F2"), "CR": ("crossover",)}
 
     def open(self, run: HostedRun) -> None:
@@ -93,6 +94,7 @@ class Evolution(_Family):
 
 @saved
 class Swarm(Evolution):
+    kind = "swarm"
     names: ClassVar = {"w": ("omega",), "c1": ("phip",), "c2": ("phig",)}
 
     def member(self, point: Array, speed: float) -> Any:
@@ -104,6 +106,7 @@ class Swarm(Evolution):
 
 @saved
 class Strategy(_Family):
+    kind = "cma"
     names: ClassVar = {"sigma": ()}
 
     def read(self) -> Population:

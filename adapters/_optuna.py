@@ -17,6 +17,7 @@ _lock = threading.RLock()
 
 @saved
 class Study(Hook):
+    kind = "sampler"
     methods = "optimize", "tell"
     _latest: Population
 

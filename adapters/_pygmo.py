@@ -26,7 +26,12 @@ from runwatch.hosts import (
 _DEFAULT_TOLERANCE = 1e-6
 _RULE = "pygmo's ftol or xtol"
 _SWARMS, _STRATEGIES = (pygmo.pso, pygmo.pso_gen), (pygmo.cmaes, pygmo.xnes)
-_KINDS = (pygmo.de, pygmo.sade, pygmo.de1220, *_SWARMS, *_STRATEGIES, pygmo.sga)
+_KINDS = {
+    **dict.fromkeys((pygmo.de, pygmo.sade, pygmo.de1220), "de"),
+    **dict.fromkeys(_SWARMS, "swarm"),
+    **dict.fromkeys(_STRATEGIES, "cma"),
+    pygmo.sga: "ga",
+}
 _NAMES = {"F": "F", "CR": "CR", "w": "omega", "c1": "eta1", "c2": "eta2"}
 _GROUPS = {pygmo.sga: "param_s", pygmo.pso: "neighb_param", pygmo.pso_gen: "neighb_param"}
 """The settings that hold a number of members."""
@@ -59,7 +64,7 @@ class Evolver:
     def __init__(self, algorithm: Any, watcher: Watcher) -> None:
         self.algorithm, self.watcher = algorithm, watcher
         self.run: Any = None
-        self._kind = kind = next(filter(algorithm.is_, _KINDS))
+        self._class = kind = next(filter(algorithm.is_, _KINDS))
         stored = Stored(algorithm, kind)
         self._generations, self._evaluator = stored["gen"], stored.evaluator
         self._rules = {r: stored[r] for r in ("ftol", "xtol") if kind not in (*_SWARMS, pygmo.sga)}
@@ -73,6 +78,10 @@ class Evolver:
         self._returned: tuple[int, bytes] | None = None
         self._changes: dict[str, Any] = {}
         self._start: Start | None = None
+
+    @property
+    def kind(self) -> str:
+        return _KINDS[self._class]
 
     def report(self) -> Any:
         return (self.run or self.watcher).report()
@@ -147,12 +156,12 @@ class Evolver:
     @property
     def _cost(self) -> int:
         """Of a generation. Under a new seed, these two evaluate their survivors again."""
-        twice = self._tap.problem.is_stochastic() and self._kind in (pygmo.pso_gen, pygmo.sga)
+        twice = self._tap.problem.is_stochastic() and self._class in (pygmo.pso_gen, pygmo.sga)
         return len(self._values) * (1 + twice)
 
     def _possible(self, size: int) -> int:
         """sga's "sbx" takes only an even number."""
-        return size - size % 2 if self._kind is pygmo.sga else size
+        return size - size % 2 if self._class is pygmo.sga else size
 
     def _begin_run(self) -> None:
         if self.run and self.run.ledger.is_steered:
@@ -191,9 +200,9 @@ class Evolver:
 
     def _call(self) -> Any:
         if self._changes:
-            self.algorithm = Stored(self.algorithm, self._kind).changed(**self._changes)
+            self.algorithm = Stored(self.algorithm, self._class).changed(**self._changes)
             self._changes = {}
-        inner, tap = self.algorithm.extract(self._kind), self._tap
+        inner, tap = self.algorithm.extract(self._class), self._tap
         if tap.evaluator is not None:  # The tap calls the user's in turn.
             inner.set_bfe(pygmo.bfe(pygmo.member_bfe()))
         try:
@@ -205,9 +214,9 @@ class Evolver:
 
     def _take(self, values: Array, points: Array) -> None:
         """Follow pygmo's selection, which cannot be seen from within the call."""
-        if self._kind in _STRATEGIES or self._tap.problem.is_stochastic():
+        if self._class in _STRATEGIES or self._tap.problem.is_stochastic():
             self._values, self._positions = values, points
-        elif self._kind is pygmo.sga:
+        elif self._class is pygmo.sga:
             values, points = np.append(values, self._values), np.vstack([points, self._positions])
             kept = values.argsort(kind="stable")[: len(self._values)]
             self._values, self._positions = values[kept], points[kept]
@@ -231,9 +240,9 @@ class Evolver:
 
     def _forget(self, seed: int, radius: float = 1) -> None:
         """Begin again from the user's algorithm."""
-        stored = Stored(self.template, self._kind)
+        stored = Stored(self.template, self._class)
         changes = self._rules | ({"memory": False} if stored.remembers else {})
-        if self._kind in _STRATEGIES and radius < 1:
+        if self._class in _STRATEGIES and radius < 1:
             changes["sigma0"] = radius * abs(stored["sigma0"])  # xnes writes 1 as -1.
         self.algorithm = stored.changed(**changes)
         self.algorithm.set_seed(seed)
@@ -262,9 +271,9 @@ class Evolver:
 class TunableEvolver(Evolver):
     def __init__(self, algorithm: Any, watcher: Watcher) -> None:
         super().__init__(algorithm, watcher)
-        stored = Stored(algorithm, self._kind)
-        names = ("w", "c1", "c2") if self._kind in _SWARMS else ("F", "CR")
-        self._is_constricted = self._kind in _SWARMS and stored["variant"] == _CONSTRICTED
+        stored = Stored(algorithm, self._class)
+        names = ("w", "c1", "c2") if self._class in _SWARMS else ("F", "CR")
+        self._is_constricted = self._class in _SWARMS and stored["variant"] == _CONSTRICTED
         own = {name: stored[_NAMES[name]] for name in names}
         self._settings = self._first = {n: v * self._factor(n, own) for n, v in own.items()}
 
@@ -283,7 +292,7 @@ class TunableEvolver(Evolver):
         super()._begin_run()
         if self._settings != self._first:
             self._settings, self._changes = self._first, {}
-            self._forget(self.algorithm.extract(self._kind).get_seed() + 1)
+            self._forget(self.algorithm.extract(self._class).get_seed() + 1)
 
 
 def _fingerprint(pop: Any) -> tuple[int, bytes]:
@@ -318,5 +327,5 @@ def _adapter(name: str, driver: type, kinds: tuple, retune: tuple[str, ...] = ()
 ADAPTERS = [
     _adapter("pygmo's de", TunableEvolver, (pygmo.de,), ("F", "CR")),
     _adapter("pygmo's pso and pso_gen", TunableEvolver, _SWARMS, ("w", "c1", "c2")),
-    _adapter("pygmo's sade, de1220, cmaes, xnes and sga", Evolver, _KINDS),
+    _adapter("pygmo's sade, de1220, cmaes, xnes and sga", Evolver, tuple(_KINDS)),
 ]

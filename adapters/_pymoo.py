@@ -26,6 +26,7 @@ from runwatch.hosts import (
     Action,
     Adapter,
     Array,
+    Kind,
     Population,
     Settings,
     Space,
@@ -174,6 +175,13 @@ class Steered(Watched):
 @saved
 class Evolution(Steered):
     @property
+    def kind(self) -> Kind:
+        algorithm = self.optimizer
+        return (
+            "de" if isinstance(algorithm, DE) else "swarm" if isinstance(algorithm, PSO) else "ga"
+        )
+
+    @property
     def smallest_size(self) -> int:
         """DE needs a target, a base and up to two differences."""
         return 6 if isinstance(self.optimizer, DE) else 0
@@ -223,6 +231,7 @@ class FixedSwarm(Swarm):
 
 @saved
 class Strategy(Steered):
+    kind = "cma"
     _own_budget = math.inf
 
     def reseed(self, start: Start) -> int:

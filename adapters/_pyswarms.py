@@ -42,7 +42,7 @@ class _Flight:
         self._record = optimizer._populate_history
         self._handler = getattr(optimizer, "oh", None)
         self._scheduled = getattr(self._handler, "strategy", {})
-        self.run.run.has_schedule = bool(self._scheduled)
+        self.kind = "scheduled" if self._scheduled else "swarm"
         self._first = (optimizer.pos_history or [optimizer.swarm.position])[0]
         self._pending: Callable[[], object] | None = None
         """A change to the swarm that must wait until the loop is about to evaluate it."""

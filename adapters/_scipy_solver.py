@@ -12,6 +12,8 @@ _EQUAL = 1e-8
 
 
 class SolverDriver:
+    kind = "de"
+
     """It stands between the solver and the objective, in the parent process whatever `workers`."""
 
     smallest_size = 6

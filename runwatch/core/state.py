@@ -10,7 +10,7 @@ from typing import Any
 from runwatch.common.checkpoint import saved
 from runwatch.common.errors import ModelError
 from runwatch.common.promise import highest_tie, tolerance_for
-from runwatch.common.types import Settings
+from runwatch.common.types import Kind, Settings
 from runwatch.core.ledger import Ledger
 from runwatch.core.optima import Optima
 from runwatch.core.refinement import METHODS, Refinement, Tally
@@ -66,8 +66,8 @@ class RunState:
     """What a valid point is, where the host says so."""
     restarts_itself: bool = False
     """Whether the host begins a fresh search whenever one has converged."""
-    has_schedule: bool = False
-    """Whether the host's steps depend on how much of its run is left, so that it gains late."""
+    kind: Kind | None = None
+    """Of the optimizer, where its driver knows."""
     is_anonymous: bool = False
     """Whether runwatch sees only the objective, and not which optimizer calls it."""
     can_restart_near: bool | None = None
@@ -163,7 +163,7 @@ class RunState:
 
     def awaits_schedule(self, tolerance: float) -> bool:
         """Whether a pause proves nothing, since the host keeps its small steps for later."""
-        if not self.has_schedule or self.settings.get("control") == "adaptive":
+        if self.kind != "scheduled" or self.settings.get("control") == "adaptive":
             return False
         return max(self.search.spread, self.search.recent_gain) > tolerance
 

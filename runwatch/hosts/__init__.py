@@ -2,7 +2,7 @@
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.errors import UnsupportedError
-from runwatch.common.types import Array, Settings
+from runwatch.common.types import Array, Kind, Settings
 from runwatch.core.signal import Action, Reason
 from runwatch.core.space import Space
 from runwatch.encodings.trace import POOL_SIZE
@@ -20,6 +20,7 @@ __all__ = [
     "Driver",
     "Hook",
     "HostedRun",
+    "Kind",
     "Negated",
     "OutOfEvaluations",
     "Population",

@@ -258,6 +258,7 @@ class HostedRun(LiveRun):
     def _learn_space(self) -> bool:
         driver, run = self.executor.driver, self.run
         is_first, self._knows_space = not self._knows_space, True
+        run.kind = getattr(driver, "kind", None)
         if is_first and self.plan.actions - _ONLY_STOP:
             if hasattr(driver, "space"):
                 self.shield(f"Reading the space of {self.host}", self._take_space)

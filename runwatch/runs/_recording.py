@@ -61,7 +61,9 @@ class Journal:
                 for name in ("maximize", "budget", "evaluations", "best_value")
             },
             "censored": not (self.reason is Reason.BUDGET or run.is_spent),
-            "settings": dumps(self.settings or {}),
+            "settings": dumps(
+                {**(self.settings or {}), **({"kind": run.kind} if run.kind else {})}
+            ),
             "best_x": best_x,
             "restarts": dumps(self.restarts),
             "signals": dumps(run.signals),

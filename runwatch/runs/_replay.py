@@ -41,6 +41,7 @@ def replay(
     plan = Plan.of([Observe(stop or Stop())], frozenset(), Terms())
     ledger = Ledger(bool(run.maximize), budget or run.budget, is_binding=False)
     engine = Engine(run.host, plan, load_model(model), ledger)
+    engine.run.kind = run.kind
     _show(run, engine)
     is_unfinished = budget is not None and not engine.run.is_spent
     if run.censored:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from runwatch.common.types import Settings
+from runwatch.common.types import Kind, Settings
 from runwatch.core.generation import Generation
 
 
@@ -31,3 +31,8 @@ class Run:
     signals: tuple[dict[str, Any], ...] = ()
     notes: tuple[str, ...] = ()
     """For a log: which columns were used, and what was left out."""
+
+    @property
+    def kind(self) -> Kind | None:
+        """Of the optimizer, where its driver knew."""
+        return self.settings.get("kind")

@@ -33,7 +33,8 @@ class Start(NamedTuple):
 class Driver(Protocol):
     """Only `read` is required. A driver holds no strategy, and no count of its own.
 
-    It may state a `smallest_size`, where its host needs more than five members.
+    It may state its optimizer's `kind`, without which stops are the most cautious, and a
+    `smallest_size`, where its host needs more than five members.
     """
 
     def read(self) -> Population:
