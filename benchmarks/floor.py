@@ -15,6 +15,7 @@ from runwatch.model.graph import load_model
 from runwatch.training.calibration import THRESHOLDS
 from runwatch.training.corpus import variants
 from runwatch.training.corpus.families import draw_problem
+from runwatch.training.corpus.runs import OPTIMIZERS
 from runwatch.training.corpus.steppers import Stepper
 from runwatch.training.decisions import STANDARD_TOLERANCES, Decisions
 from runwatch.training.episodes import Episode, EpisodeBuilder
@@ -37,11 +38,15 @@ def _gains(fork: Stepper, generations: int, goal: float) -> bool:
     return False
 
 
+def _optimizer(number: int) -> str:
+    return ("de", "pso", "cma", "ga", "de", "pso")[number % 6]
+
+
 def _forked_run(number: int) -> dict:
     rng = np.random.default_rng(number)
     while (problem := draw_problem("held-out", rng)).dimension > 12:
         pass
-    kind = ("de", "pso", "cma", "ga", "de", "pso")[number % 6]
+    kind = _optimizer(number)
     while len((stepper := variants.STEPPERS[kind](problem, rng)).values) > 50:
         pass
     builder, states = EpisodeBuilder(), []
@@ -70,12 +75,14 @@ def _forked_run(number: int) -> dict:
 
 def main(jobs: int = -1) -> None:
     model, outcomes = load_model(), {"runwatch": [], "oracle": []}
-    for run in cached("floor", _forked_run, [(number,) for number in range(_RUNS)], jobs):
+    runs = cached("floor", _forked_run, [(number,) for number in range(_RUNS)], jobs)
+    for number, run in enumerate(runs):
+        kind = OPTIMIZERS[_optimizer(number)].kind
         if len(run["rows"]):
             episode = Episode(run["rows"], run["curve"], int(run["spent"]), "", "")
             decisions = Decisions.of(episode, summary := Summary(episode.rows), _TOLERANCE)
             scores = {
-                "runwatch": stop_scores(model, summary, [decisions])[0],
+                "runwatch": stop_scores(model, summary, [decisions], kind)[0],
                 "oracle": -np.log(run["chances"][decisions.at] + 1e-7),
             }
             for name, own in scores.items():

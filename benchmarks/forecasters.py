@@ -10,7 +10,6 @@ import typer
 from benchmarks.common import CACHE, cached, print_table
 from benchmarks.overhead import fastest
 from runwatch.encodings.checkpoint import view_of
-from runwatch.encodings.summary import CONTEXT_SIZE
 from runwatch.model.graph import Model
 from runwatch.training import summary_model
 from runwatch.training.corpus.build import build_corpus
@@ -40,7 +39,7 @@ def _measure(name: str) -> dict:
     network = summary_model.fit_network(name, {}, learned, 1.0, Setup())
     seconds = time.process_time() - started
     raw = summary_model.export(network, name, learned, {})
-    model = summary_model.calibrated(raw, calibrating, 0)
+    model = summary_model.calibrated(raw, calibrating, 0, Workers(1))
     episodes, rng = (
         [e for e in tested if view_of(e.rows[-1]) == "population"],
         np.random.default_rng(0),
@@ -67,8 +66,8 @@ def _measure(name: str) -> dict:
 
 
 def _latency(model: Model, cases: Cases) -> float:
-    inputs = {"reach": np.zeros(1, "f"), "context": np.zeros((1, CONTEXT_SIZE), "f")}
-    return 1e6 * fastest(partial(model.run, window=cases.windows[:1], **inputs), repeats=200)[0]
+    ask = partial(model.exceedance, cases.windows[:1], cases.reach[:1])
+    return 1e6 * fastest(ask, repeats=200)[0]
 
 
 def main(jobs: int = -1) -> None:

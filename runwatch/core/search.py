@@ -9,15 +9,13 @@ import numpy as np
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.promise import OPEN_ENDED_MULTIPLE, may_stop, reach, rest_after
-from runwatch.common.types import Array, View
+from runwatch.common.types import Array, Kind, View
 from runwatch.encodings.checkpoint import Column, view_of
 from runwatch.encodings.populations import raw_features, select
-from runwatch.encodings.summary import CONTEXT_SIZE, Summary
+from runwatch.encodings.summary import Summary
 from runwatch.encodings.trace import Trace
 from runwatch.model.forecast import Forecast
 from runwatch.model.graph import Model
-
-_HOP = 1e3
 
 
 @saved
@@ -108,14 +106,6 @@ class Search:
         return bool((rows[:, Column.LOWEST] <= rows[:, Column.BEST]).all())
 
     @property
-    def has_hopped(self) -> bool:
-        """Whether its values have closed in and then scattered again, as in basin hopping."""
-        rows = self.trace.rows
-        spreads = rows[:, Column.MEDIAN] - rows[:, Column.LOWEST]
-        narrowest = np.minimum.accumulate(np.where(spreads > 0, spreads, np.inf))
-        return bool((spreads / _HOP > narrowest).any())
-
-    @property
     def is_flat(self) -> bool:
         """Whether every value so far has been the same."""
         return not self.trace.first_spread
@@ -125,14 +115,16 @@ class Search:
         trace = self.trace
         return bool(may_stop(len(trace) - 1, trace.first_spread, trace.latest_gain, needed_gain))
 
-    def stop_score(self, needed_gain: float, horizon: float, asker: Hashable) -> float:
+    def stop_score(
+        self, needed_gain: float, horizon: float, kind: Kind | None, asker: Hashable
+    ) -> float:
         """At the latest checkpoint: the higher, the better a time it is to stop."""
         checkpoint = len(self.trace) - 1
         if checkpoint <= self._resting_until.get(asker, -1):
             return -math.inf
         summary, last = Summary(self.trace.rows), np.array([checkpoint])
-        outputs = self._ask(summary, last, horizon, summary.context(last, needed_gain))
-        score = outputs["stop_score"].item()
+        inputs = *self._inputs(summary, last, horizon), summary.context(last, needed_gain)
+        score = self.model.stop_scores(*inputs, kind).item()
         self._resting_until[asker] = checkpoint + rest_after(score)
         return score
 
@@ -158,16 +150,13 @@ class Search:
         return self._forecasts(Summary(self.trace.rows), checkpoints, horizons)
 
     def _forecasts(self, summary: Summary, at: Array, horizons: Array) -> list[Forecast]:
-        outputs = self._ask(summary, at, horizons, np.zeros((len(at), CONTEXT_SIZE), np.float32))
-        parts = horizons.tolist(), summary.scale[at].tolist(), outputs["exceedance"]
+        chances = self.model.exceedance(*self._inputs(summary, at, horizons))
+        parts = horizons.tolist(), summary.scale[at].tolist(), chances
         return list(map(self.model.distribution, *parts))
 
-    def _ask(self, summary: Summary, at: Array, horizon: Array | float, context: Array) -> dict:
-        return self.model.run(
-            window=summary.windows(at, self.model.manifest.window),
-            reach=reach(horizon, summary.rows[at, Column.EVALUATIONS]).astype(np.float32),
-            context=context,
-        )
+    def _inputs(self, summary: Summary, at: Array, horizon: Array | float) -> tuple[Array, Array]:
+        age = summary.rows[at, Column.EVALUATIONS]
+        return summary.windows(at, self.model.manifest.window), reach(horizon, age)
 
     def _forecast_from_populations(self, evaluations: float) -> Forecast:
         manifest = self.model.manifest

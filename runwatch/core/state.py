@@ -68,8 +68,6 @@ class RunState:
     """Whether the host begins a fresh search whenever one has converged."""
     kind: Kind | None = None
     """Of the optimizer, where its driver knows."""
-    is_anonymous: bool = False
-    """Whether runwatch sees only the objective, and not which optimizer calls it."""
     can_restart_near: bool | None = None
     """Whether the host follows a restart's `centre` and `radius`; None for the user's own loop."""
     at_checkpoint: bool = False

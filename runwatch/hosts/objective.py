@@ -127,7 +127,6 @@ class Calls:
 
     def __init__(self, watcher: Watcher, reader: CallReader, function: Callable) -> None:
         self._run = watcher.start(maximize=watcher.options.maximize, driver=self)
-        self._run.run.is_anonymous = True
         self.function = self._run.resuming(function)
         self._reader, self._lock = reader, threading.RLock()
         self._under_way = 0

@@ -1,6 +1,7 @@
 """Load a model folder and run its graph."""
 
 import os
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from importlib.resources import files
 from pathlib import Path
@@ -10,9 +11,9 @@ import numpy as np
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.errors import ModelError
-from runwatch.common.types import Array
+from runwatch.common.types import Array, Kind, View
 from runwatch.model.forecast import Forecast
-from runwatch.model.manifest import MANIFEST_NAME, Manifest, Stored
+from runwatch.model.manifest import MANIFEST_NAME, Manifest, StopRule, Stored
 
 M = TypeVar("M", bound=Stored)
 
@@ -34,12 +35,12 @@ class Graph(Generic[M]):
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's exceptions share no narrower base.
             raise ModelError(f"onnxruntime cannot load the model's graph: {error}") from error
-        self._inputs = [node.name for node in self._session.get_inputs()]
+        self._widths = {node.name: node.shape[-1] for node in self._session.get_inputs()}
         self._outputs = [node.name for node in self._session.get_outputs()]
 
     def run(self, **inputs: Array) -> dict[str, Array]:
         """Inputs that the graph does not use are left out."""
-        outputs = self._session.run(self._outputs, {name: inputs[name] for name in self._inputs})
+        outputs = self._session.run(self._outputs, {name: inputs[name] for name in self._widths})
         return dict(zip(self._outputs, outputs, strict=True))
 
     def __deepcopy__(self, memo: dict) -> Any:
@@ -48,11 +49,26 @@ class Graph(Generic[M]):
 
 @saved
 class Model(Graph[Manifest]):
-    """A forecaster: `window`, `reach` and `context` in, `exceedance` and `stop_score` out."""
+    """A forecaster: windows of a run in, `exceedance` and `stop_score` out."""
 
     @cached_property
     def levels(self) -> Array:
         return np.array(self.manifest.levels)
+
+    def exceedance(self, windows: Array, reach: Array) -> Array:
+        """The chances of gaining more than each level, a row for each window."""
+        context = np.zeros((len(windows), self._widths.get("context", 0)), np.float32)
+        return self._ask(windows, reach, context, None)["exceedance"]
+
+    def stop_scores(self, windows: Array, reach: Array, context: Array, kind: Kind | None) -> Array:
+        """The higher, the better a time it is to stop."""
+        return self._ask(windows, reach, context, kind)["stop_score"]
+
+    def _ask(self, windows: Array, reach: Array, context: Array, kind: Kind | None) -> dict:
+        kinds = np.zeros((len(windows), len(self.manifest.kinds)), np.float32)
+        if kind:
+            kinds[:, self.manifest.kinds.index(kind)] = 1
+        return self.run(window=windows, reach=reach.astype(np.float32), context=context, kind=kinds)
 
     def distribution(self, horizon: float, scale: float, exceedance: Array) -> Forecast:
         """One row of the graph's output as a forecast for `horizon` evaluations."""
@@ -67,10 +83,10 @@ class Model(Graph[Manifest]):
         return forecast.tempered(calibration.temperature) if calibration else forecast
 
     @cached_property
-    def threshold(self) -> Any:
-        """`Calibration.threshold`, remembered because the live path asks at every checkpoint."""
+    def rule(self) -> Callable[[float, View, bool, Kind | None], StopRule]:
+        """`Calibration.rule`, remembered because the live path asks at every checkpoint."""
         calibration = self.manifest.calibration
-        return lru_cache(calibration.threshold) if calibration else lambda *_: np.inf
+        return lru_cache(calibration.rule) if calibration else lambda *_: StopRule()
 
     def __getstate__(self) -> tuple[str, bytes]:
         # A checkpoint carries its model, so it resumes alike on any machine.

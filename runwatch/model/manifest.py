@@ -4,16 +4,16 @@ import hashlib
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from runwatch.common.errors import ModelError
 from runwatch.common.files import replacing
-from runwatch.common.types import View
+from runwatch.common.types import Kind, View
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST_NAME = "manifest.json"
 
 EncodingName: TypeAlias = Literal["summary", "ff", "ffs", "iela"]
@@ -23,28 +23,50 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
-class Calibration(Frozen):
-    """The stop score that keeps each risk, measured over whole held-out runs."""
+class StopRule(NamedTuple):
+    """Stop once the score reaches `threshold`, with `kind` shown to the model."""
 
-    risks: tuple[Annotated[float, Field(gt=0, lt=1)], ...]
+    kind: Kind | None = None
+    threshold: float = math.inf
+
+
+class Thresholds(Frozen):
     budgeted: dict[View, tuple[float | None, ...]]
     """Per view, a threshold for each risk; null where too few runs back that risk."""
     open_ended: dict[View, tuple[float | None, ...]]
     """The same for runs without a budget."""
+
+
+class Calibration(Thresholds):
+    """The stop score that keeps each risk, measured over whole held-out runs.
+
+    Its own thresholds are for an optimizer of unknown kind, so they hold for every kind.
+    """
+
+    risks: tuple[Annotated[float, Field(gt=0, lt=1)], ...]
+    by_kind: dict[Kind, Thresholds] = Field(default_factory=dict)
     runs: int
     temperature: PositiveFloat = 1.0
     """Divides the log odds of every forecast, so that its 80% intervals hold 80% of outcomes."""
 
     @model_validator(mode="after")
     def _one_threshold_per_risk(self) -> Self:
-        tables = (*self.budgeted.values(), *self.open_ended.values())
-        if any(len(table) != len(self.risks) for table in tables):
-            raise ValueError("every view needs one threshold for each risk")
+        for each in (self, *self.by_kind.values()):
+            tables = (*each.budgeted.values(), *each.open_ended.values())
+            if any(len(table) != len(self.risks) for table in tables):
+                raise ValueError("every view needs one threshold for each risk")
         return self
 
-    def threshold(self, risk: float, view: View, budgeted: bool) -> float:
-        """Infinite where the calibration does not back `risk`."""
-        table = (self.budgeted if budgeted else self.open_ended).get(view, ())
+    def rule(self, risk: float, view: View, budgeted: bool, kind: Kind | None) -> StopRule:
+        """A kind whose own runs do not back `risk` counts as unknown."""
+        if kind is not None and kind in self.by_kind:
+            threshold = self._threshold(self.by_kind[kind], risk, view, budgeted)
+            if threshold < math.inf:
+                return StopRule(kind, threshold)
+        return StopRule(None, self._threshold(self, risk, view, budgeted))
+
+    def _threshold(self, tables: Thresholds, risk: float, view: View, budgeted: bool) -> float:
+        table = (tables.budgeted if budgeted else tables.open_ended).get(view, ())
         backed = [
             (r, value) for r, value in zip(self.risks, table, strict=False) if value is not None
         ]
@@ -118,5 +140,7 @@ class Manifest(Stored):
     """The only population size and dimension that the model takes; null for any."""
     columns: tuple[int, ...] | None = None
     """The encoding's features that the model uses; null for all."""
+    kinds: tuple[Kind, ...] = ()
+    """The columns of the graph's `kind` input."""
     calibration: Calibration | None = None
     """Without one the model forecasts, but never stops a run."""

@@ -12,14 +12,13 @@ from runwatch.core.signal import Action, Reason, Signal
 from runwatch.core.state import RunState, Terms
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.summary import Summary
+from runwatch.model.manifest import StopRule
 from runwatch.policies import _evidence
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
 from runwatch.policies._restart import fresh_search_may_gain
 
 _GATHERED = 0.01
 """A population this narrow, against its widest, has converged whatever its values do."""
-_FOR_HOPPERS = 0.6
-"""Their gains come without warning, so they are held to this share of the risk."""
 
 
 @saved
@@ -73,13 +72,11 @@ class Stop:
         search, tolerance = run.search, run.tolerance(self.atol, self.rtol)
         if tolerance is None or not search.has_settled(needed := tolerance + run.deficit):
             return None
-        if run.awaits_schedule(tolerance):
-            return None
-        threshold = self._threshold(run)
+        kind, threshold = self._rule(run)
         if threshold == math.inf or fresh_search_may_gain(run, tolerance, self._risk(run)):
             return None
         horizon = search.horizon(run.remaining)
-        if not search.stop_score(needed, horizon, (self.atol, self.rtol)) >= threshold:
+        if not search.stop_score(needed, horizon, kind, (self.atol, self.rtol)) >= threshold:
             return None
         chance = search.forecast(horizon).probability_above(needed)
         return Signal(
@@ -118,13 +115,10 @@ class Stop:
     def _is_backed(self, run: RunState) -> bool:
         if self._goes_by_agreement(run):
             return self._is_agreement_backed(run)
-        return self._threshold(run) < math.inf
+        return self._rule(run).threshold < math.inf
 
-    def _threshold(self, run: RunState) -> float:
-        risk = self._risk(run)
-        if run.is_anonymous and run.search.has_hopped:
-            risk *= _FOR_HOPPERS
-        return run.model.threshold(risk, run.search.view, run.budget is not None)
+    def _rule(self, run: RunState) -> StopRule:
+        return run.model.rule(self._risk(run), run.search.view, run.budget is not None, run.kind)
 
 
 def _in_words(horizon: float, chance: float, tolerance: float, risk: float) -> str:

@@ -5,6 +5,7 @@ import shutil
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -118,7 +119,7 @@ def train(
             *corpora, chosen, setup, workers, folder, own_runs=len(stored)
         )
     else:
-        shards = Path(cache or work) / f"corpus-{_fingerprint([chosen.corpus, chosen.seed])}"
+        shards = Path(cache or work) / f"corpus-{version('runwatch')}-{chosen.seed}"
         built = build_corpus(shards, chosen.corpus, chosen.seed, workers)
         result = _train_summary_model(
             built["train"], built["held-out"], chosen, setup, workers, folder
@@ -171,7 +172,7 @@ def _train_summary_model(
     recipe = config.model_dump(exclude=unused) | {"settings": settings}
     recipe |= {"fine_tune": fine_tune, "runs": own_runs} if own_runs else {}
     model = summary_model.export(trained, config.forecaster, learned, recipe)
-    model = summary_model.calibrated(model, held_out, config.seed)
+    model = summary_model.calibrated(model, held_out, config.seed, workers)
     if not own_runs and config.forecaster == "lstm":
         summary_model.save_weights(trained, folder)
     shipped = load_model() if own_runs else None  # Loaded first: `folder` may be its own.

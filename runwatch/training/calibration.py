@@ -1,14 +1,17 @@
 """Find the stop score that keeps each risk, and the width of forecasts, from held-out runs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 from scipy.stats import beta
 
-from runwatch.common.types import Array, View
+from runwatch.common.types import Array, Kind, View
 from runwatch.encodings.checkpoint import view_of
 from runwatch.encodings.summary import Summary
 from runwatch.model.graph import Model
@@ -17,10 +20,16 @@ from runwatch.training.decisions import STANDARD_TOLERANCES, Decisions, Toleranc
 from runwatch.training.episodes import Episode
 from runwatch.training.examples import Corpus
 from runwatch.training.scoring import HORIZONS, Cases, share_within_80, stop_scores
+from runwatch.training.workers import Workers
 
 RISKS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
 THRESHOLDS: Array = np.r_[-8:16:0.05].round(2)
 
+Group: TypeAlias = str | tuple[str | None, ...]
+"""A problem family; or an optimizer, a length of budget and a tolerance, with None for any."""
+
+_ALL = (None, None, None)
+_SHARDS_PER_TASK = 10
 _CONFIDENCE = 0.9
 _NORMAL_QUANTILE = 1.28
 _FEWEST_FAMILIES = 5
@@ -29,47 +38,120 @@ _SHARDS_FOR_TEMPERATURE = 60
 _TEMPERATURES = (1.0, 1.03, 1.06, 1.09, 1.12, 1.16, 1.2, 1.3, 1.4)
 
 
-class _Outcome(NamedTuple):
-    """One run under one tolerance, at every threshold."""
+class Table(NamedTuple):
+    """The runs that share their thresholds."""
 
-    run: int
-    family: str
-    optimizer: str
-    tolerance: str
-    premature: Array
-    counted: Array
+    kind: Kind | None
+    view: View
+    open_ended: bool
 
 
-def calibrate(model: Model, corpus: Corpus, seed: int = 0) -> Calibration:
-    """Censored runs are left out: what they would still have gained is unknown."""
-    rng = np.random.default_rng(seed)
-    outcomes: dict[tuple[View, bool], list[_Outcome]] = defaultdict(list)
-    complete = (episode for episode in corpus if not episode.censored)
-    for run, episode in enumerate(_in_every_view(complete)):
-        summary = Summary(episode.rows)
-        tolerances = [*STANDARD_TOLERANCES, draw_tolerance(episode, rng)]
-        cases: list[tuple[Tolerance, bool]] = [(t, False) for t in tolerances]
-        cases += [(tolerances[run % 3], True), (tolerances[3], True)]
-        choices = [Decisions.of(episode, summary, *case) for case in cases]
-        for (tolerance, open_ended), decisions, scores in zip(
-            cases, choices, stop_scores(model, summary, choices), strict=True
-        ):
-            stops = decisions.first_stops(scores, THRESHOLDS)
-            # A run without a budget goes on until it is stopped, so only stopped ones count.
-            counted = stops < len(scores) if open_ended else np.ones(len(stops), bool)
-            labels = episode.family, episode.optimizer, tolerance.name
-            outcome = _Outcome(run, *labels, decisions.outcomes(stops)[0], counted)
-            outcomes[view_of(episode.rows[-1]), open_ended].append(outcome)
-    tables = {key: _thresholds(found) for key, found in outcomes.items()}
+class Tally:
+    """Sums over the runs of one table, for each group of them and at each threshold.
+
+    Its size depends on the number of groups, and not on the number of runs.
+    """
+
+    def __init__(self) -> None:
+        self.runs: Counter[Group] = Counter()
+        self._cases: Counter[Group] = Counter()
+        self._sums: dict[Group, Array] = {}
+
+    def add(self, episode: Episode, cases: Sequence[tuple[str, Array, Array]]) -> None:
+        """Each case is a tolerance's name, whether its stop is premature, and whether it counts."""
+        seen: set[Group] = set()
+        for tolerance, *outcome in cases:
+            # A user has one optimizer, budget and tolerance, so the risk must hold for each mix.
+            labels = episode.optimizer, "short" if episode.is_short else "long", tolerance
+            mixes = product(*((None, label) for label in labels))
+            for group in (episode.family, *mixes):
+                self._add(group, 1, np.array(outcome, np.int32))
+                seen.add(group)
+        self.runs.update(seen)
+
+    def merge(self, other: "Tally") -> None:
+        self.runs.update(other.runs)
+        for group, sums in other._sums.items():
+            self._add(group, other._cases[group], sums)
+
+    def thresholds(self) -> tuple[float | None, ...]:
+        """The lowest at which every bound on the premature rate is within each risk."""
+        overall, share = self._rate(_ALL), self._sums[_ALL][1] / self._cases[_ALL]
+        # Chance: the tolerances of one run are not independent, so the run is the unit.
+        count = self.runs[_ALL] * np.maximum(share, 0.2)
+        bounds = [beta.ppf(_CONFIDENCE, overall * count + 1, (1 - overall) * count + 1e-9)]
+        # Other problems: the families seen are a small sample of those that users have.
+        by_family = [self._rate(group) for group in self.runs if isinstance(group, str)]
+        if len(by_family) >= _FEWEST_FAMILIES:
+            error = np.std(by_family, axis=0, ddof=1) / len(by_family) ** 0.5
+            bounds.append(overall + _NORMAL_QUANTILE * error)
+        mixes = (group for group in self.runs if not isinstance(group, str))
+        bounds += [self._rate(group) for group in mixes if self.runs[group] >= _SMALLEST_GROUP]
+        worst = np.maximum.accumulate(np.max(bounds, axis=0)[::-1])[::-1]
+        kept = [np.flatnonzero(worst <= risk) for risk in RISKS]
+        return tuple(float(THRESHOLDS[found[0]]) if len(found) else None for found in kept)
+
+    def _add(self, group: Group, cases: int, sums: Array) -> None:
+        self._cases[group] += cases
+        self._sums[group] = self._sums.get(group, 0) + sums
+
+    def _rate(self, group: Group) -> Array:
+        premature, counted = self._sums[group] / self._cases[group]
+        # At thresholds where few open-ended runs stop, one of them must not decide the rate.
+        return premature / np.maximum(counted, min(_SMALLEST_GROUP / self.runs[group], 1))
+
+
+def calibrate(model: Model, corpus: Corpus, seed: int, workers: Workers) -> Calibration:
+    tallies: dict[Table, Tally] = defaultdict(Tally)
+    starts = range(0, len(corpus.shards), _SHARDS_PER_TASK)
+    tasks = [(model, corpus.shards[at : at + _SHARDS_PER_TASK], [seed, at]) for at in starts]
+    # The shards are on this machine's disk, which a cluster may not see.
+    local = replace(workers, jobs=workers.jobs if len(tasks) > 2 else 1, scheduler=None)
+    for part in local.map(_tally, tasks, "Calibrating"):
+        for table, tally in part.items():
+            tallies[table].merge(tally)
+
+    def thresholds(kind: Kind | None) -> dict:
+        own = {key: tally.thresholds() for key, tally in tallies.items() if key.kind == kind}
+        return {
+            name: {key.view: found for key, found in own.items() if key.open_ended == open_ended}
+            for name, open_ended in (("budgeted", False), ("open_ended", True))
+        }
+
+    sample = list(corpus.thinned(_SHARDS_FOR_TEMPERATURE))
     return Calibration(
         risks=RISKS,
-        temperature=_temperature(model, list(corpus.thinned(_SHARDS_FOR_TEMPERATURE)), rng),
-        budgeted={view: table for (view, open_ended), table in tables.items() if not open_ended},
-        open_ended={view: table for (view, open_ended), table in tables.items() if open_ended},
-        runs=max(
-            (len({outcome.run for outcome in found}) for found in outcomes.values()), default=0
-        ),
+        temperature=_temperature(model, sample, np.random.default_rng(seed)),
+        by_kind={k: thresholds(k) for k in sorted({key.kind for key in tallies if key.kind})},
+        runs=max((tally.runs[_ALL] for tally in tallies.values()), default=0),
+        **thresholds(None),
     )
+
+
+def _tally(model: Model, shards: Sequence, seed: list[int]) -> dict[Table, Tally]:
+    """Censored runs are left out: what they would still have gained is unknown."""
+    rng = np.random.default_rng(seed)
+    tallies: dict[Table, Tally] = defaultdict(Tally)
+    complete = (episode for episode in Corpus(shards) if not episode.censored)
+    for episode, kinds in _in_every_view(complete):
+        summary, view = Summary(episode.rows), view_of(episode.rows[-1])
+        budgeted = [*STANDARD_TOLERANCES, draw_tolerance(episode, rng)]
+        two_of_them = [budgeted[rng.integers(len(STANDARD_TOLERANCES))], budgeted[-1]]
+        for open_ended, tolerances in ((False, budgeted), (True, two_of_them)):
+            choices = [Decisions.of(episode, summary, each, open_ended) for each in tolerances]
+            for kind in kinds:
+                scores = stop_scores(model, summary, choices, kind)
+                outcomes = map(partial(_outcome, open_ended), tolerances, choices, scores)
+                tallies[Table(kind, view, open_ended)].add(episode, list(outcomes))
+    return tallies
+
+
+def _outcome(
+    open_ended: bool, tolerance: Tolerance, decisions: Decisions, scores: Array
+) -> tuple[str, Array, Array]:
+    stops = decisions.first_stops(scores, THRESHOLDS)
+    # A run without a budget goes on until it is stopped, so only stopped ones count.
+    return tolerance.name, decisions.outcomes(stops)[0], (stops < len(scores)) | (not open_ended)
 
 
 def _temperature(model: Model, episodes: Sequence[Episode], rng: Generator) -> float:
@@ -83,40 +165,8 @@ def _temperature(model: Model, episodes: Sequence[Episode], rng: Generator) -> f
     return temperature
 
 
-def _in_every_view(episodes: Iterable[Episode]) -> Iterator[Episode]:
+def _in_every_view(episodes: Iterable[Episode]) -> Iterator[tuple[Episode, set[Kind | None]]]:
     for episode in episodes:
-        yield episode
+        yield episode, {episode.known_kind, None}
         if view_of(episode.rows[-1]) == "population":
-            yield episode.without_positions()
-
-
-def _thresholds(outcomes: list[_Outcome]) -> tuple[float | None, ...]:
-    """The lowest thresholds at which every bound on the premature rate is within each risk."""
-    runs, families, optimizers, tolerances, premature, counted = map(
-        np.array, zip(*outcomes, strict=True)
-    )
-
-    def share_counted(chosen: Array) -> Array:
-        # At thresholds where few open-ended runs stop, one of them must not decide the rate.
-        least = min(_SMALLEST_GROUP / len(set(runs[chosen])), 1)
-        return np.maximum(counted[chosen].mean(axis=0), least)
-
-    def rate(chosen: Array) -> Array:
-        return premature[chosen].mean(axis=0) / share_counted(chosen)
-
-    # Chance: the tolerances of one run are not independent, so the run is the unit.
-    overall, count = rate(runs >= 0), len(set(runs)) * np.maximum(counted.mean(axis=0), 0.2)
-    bounds = [beta.ppf(_CONFIDENCE, overall * count + 1, (1 - overall) * count + 1e-9)]
-    # Other problems: the families seen are a small sample of those that users have.
-    by_family = np.array([rate(families == family) for family in np.unique(families)])
-    if len(by_family) >= _FEWEST_FAMILIES:
-        bounds.append(
-            overall + _NORMAL_QUANTILE * by_family.std(axis=0, ddof=1) / len(by_family) ** 0.5
-        )
-    # A user has one optimizer and one tolerance, so the risk must hold for each pair too.
-    for labels in (optimizers, tolerances, np.char.add(optimizers, tolerances)):
-        groups = (labels == label for label in np.unique(labels))
-        bounds += [rate(group) for group in groups if len(set(runs[group])) >= _SMALLEST_GROUP]
-    worst = np.maximum.accumulate(np.max(bounds, axis=0)[::-1])[::-1]
-    kept = [np.flatnonzero(worst <= risk) for risk in RISKS]
-    return tuple(float(THRESHOLDS[found[0]]) if len(found) else None for found in kept)
+            yield episode.without_positions(), {None}

@@ -26,6 +26,7 @@ STANDARD_TOLERANCES = (
     Tolerance("default"),
     Tolerance("rtol=1e-6", rtol=1e-6),
     Tolerance("rtol=1e-3", rtol=1e-3),
+    Tolerance("rtol=1e-2", rtol=1e-2),
 )
 
 
@@ -33,7 +34,7 @@ def draw_tolerance(episode: Episode, rng: Generator) -> Tolerance:
     """A tolerance as someone might set it for this run, by way of an offset or an `atol`."""
     if rng.random() < 0.55:
         return STANDARD_TOLERANCES[rng.integers(len(STANDARD_TOLERANCES))]
-    decades = rng.uniform(-11, -0.5)
+    decades = rng.uniform(-6, 0) if episode.is_short else rng.uniform(-11, -0.5)
     name = "tight atol" if decades < -6 else "loose atol" if decades > -3 else "middling atol"
     return Tolerance(name, atol=episode.rows[-1, Column.FIRST_SPREAD] * 10**decades)
 
@@ -81,7 +82,7 @@ class Decisions:
             never,
         )
 
-    def first_stops(self, scores: Array, thresholds: Array) -> Array:
+    def first_stops(self, scores: Array, thresholds: Array | float) -> Array:
         """For each threshold, the entry at which the run stops; one past the last for never."""
         return np.maximum.accumulate(scores).searchsorted(thresholds)
 

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Self
@@ -11,12 +11,13 @@ from typing import Self
 import numpy as np
 
 from runwatch.common.files import replacing
-from runwatch.common.types import Array
+from runwatch.common.types import Array, Kind
 from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.trace import Trace
 from runwatch.runs import Run
 
 FEWEST_ROWS = 4
+SHORT_BUDGET = 3000
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,19 @@ class Episode:
     evaluations: int
     family: str
     optimizer: str
+    kind: Kind | None = None
     censored: bool = False
     """Whether something ended the run before its budget."""
+    is_log: bool = False
+    """Whether this is what a log shows of the run, so that the kind is not known live."""
+
+    @property
+    def known_kind(self) -> Kind | None:
+        return None if self.is_log else self.kind
+
+    @property
+    def is_short(self) -> bool:
+        return self.evaluations <= SHORT_BUDGET
 
     def best_at(self, evaluations: Array | float) -> Array:
         return self.curve[np.searchsorted(self.curve[:, 0], evaluations, "right") - 1, 1]
@@ -66,9 +78,9 @@ class EpisodeBuilder:
         if self.trace.best < self._curve[-1][1]:
             self._curve.append((self.trace.evaluations, self.trace.best))
 
-    def finish(self, family: str, optimizer: str, censored: bool = False) -> Episode:
+    def finish(self, family: str, optimizer: str, kind: Kind | None = None) -> Episode:
         rows, curve = self.trace.rows.copy(), np.array(self._curve)
-        return Episode(rows, curve, self.trace.evaluations, family, optimizer, censored)
+        return Episode(rows, curve, self.trace.evaluations, family, optimizer, kind)
 
 
 def episodes_of(run: Run, family: str) -> list[Episode]:
@@ -88,12 +100,13 @@ def episodes_of(run: Run, family: str) -> list[Episode]:
         censored = run.censored or search < len(restarts)
         for builder in [seen] if seen.trace.best_only else [seen, logged]:
             if len(builder.trace) >= FEWEST_ROWS:
-                episodes.append(builder.finish(family, run.host, censored))
+                episode = builder.finish(family, run.host, run.kind)
+                episodes.append(replace(episode, censored=censored, is_log=builder is logged))
     return episodes
 
 
 def save_episodes(path: Path, episodes: Sequence[Episode]) -> None:
-    labels = [(e.evaluations, e.family, e.optimizer, e.censored) for e in episodes]
+    labels = [[getattr(e, field.name) for field in fields(e)[2:]] for e in episodes]
     with replacing(path) as scratch:
         np.savez(
             scratch,

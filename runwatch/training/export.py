@@ -26,9 +26,13 @@ class SummaryNetwork(nn.Module):
         self.forecaster, self.head = forecaster, head
         self._levels = nn.Buffer(torch.tensor(LEVELS[None], dtype=torch.float32), persistent=False)
 
-    def forward(self, window: Tensor, reach: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, window: Tensor, reach: Tensor, context: Tensor, kind: Tensor
+    ) -> tuple[Tensor, Tensor]:
         state = self.forecaster.encode(window)
-        inputs = evidence(self.forecaster, state, window[:, -1], context, reach)
+        inputs = evidence(
+            self.forecaster, state, window[:, -1], torch.hstack([context, kind]), reach
+        )
         return self.forecaster.exceedance(state, reach, self._levels), self.head(inputs).sum(dim=1)
 
 

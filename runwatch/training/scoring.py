@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from runwatch.common.promise import reach, rest_after
-from runwatch.common.types import Array
+from runwatch.common.types import Array, Kind
 from runwatch.encodings.checkpoint import Column, view_of
-from runwatch.encodings.summary import CONTEXT_SIZE, FEATURES, Summary
+from runwatch.encodings.summary import FEATURES, Summary
 from runwatch.model.forecast import Forecast
 from runwatch.model.graph import Model
 from runwatch.training.decisions import Decisions, Tolerance
@@ -67,11 +67,8 @@ class Cases(NamedTuple):
     def forecasts(self, model: Model) -> list[Forecast]:
         found = []
         for part in np.array_split(np.arange(len(self.gain)), len(self.gain) // 512 + 1):
-            context = np.zeros((len(part), CONTEXT_SIZE), np.float32)
-            outputs = model.run(
-                window=self.windows[part], reach=self.reach[part].astype("f"), context=context
-            )
-            found += [model.distribution(1, 1.0, row) for row in outputs["exceedance"]]
+            chances = model.exceedance(self.windows[part], self.reach[part])
+            found += [model.distribution(1, 1.0, row) for row in chances]
         return found
 
 
@@ -135,16 +132,20 @@ def input_importance(model: Model, cases: Cases, rng: Generator) -> dict[str, fl
     return dict(sorted(growth.items(), key=lambda item: -item[1]))
 
 
-def stop_scores(model: Model, summary: Summary, choices: Sequence[Decisions]) -> list[Array]:
+def stop_scores(
+    model: Model, summary: Summary, choices: Sequence[Decisions], kind: Kind | None
+) -> list[Array]:
     """The scores of one run under several tolerances, through the graph that runs live."""
     at = np.concatenate([decisions.at for decisions in choices])
     if not len(at):
         return [np.empty(0) for _ in choices]
-    scores = model.run(
-        window=summary.windows(at, model.manifest.window),
-        reach=np.concatenate([decisions.reach for decisions in choices]),
-        context=np.concatenate([decisions.context for decisions in choices]),
-    )["stop_score"]
+    distinct, places = np.unique(at, return_inverse=True)
+    scores = model.stop_scores(
+        summary.windows(distinct, model.manifest.window)[places],
+        np.concatenate([decisions.reach for decisions in choices]),
+        np.concatenate([decisions.context for decisions in choices]),
+        kind,
+    )
     parts = np.split(scores, np.cumsum([len(decisions.at) for decisions in choices])[:-1])
     return [_with_rests(d.at, part) for d, part in zip(choices, parts, strict=True)]
 
@@ -179,12 +180,14 @@ def stop_outcomes(
     found = []
     for episode in episodes:
         summary, view = Summary(episode.rows), view_of(episode.rows[-1])
-        thresholds = np.array([model.threshold(risk, view, not open_ended) for risk in risks])
+        rules = [model.rule(risk, view, not open_ended, episode.known_kind) for risk in risks]
         choices = [
             Decisions.of(episode, summary, tolerance, open_ended) for tolerance in tolerances
         ]
-        for decisions, scores in zip(choices, stop_scores(model, summary, choices), strict=True):
-            stops = decisions.first_stops(scores, thresholds)
-            found.append((stops < len(scores), *decisions.outcomes(stops)))
+        kinds = {rule.kind for rule in rules}
+        scores = {kind: stop_scores(model, summary, choices, kind) for kind in kinds}
+        for index, decisions in enumerate(choices):
+            stops = np.array([decisions.first_stops(scores[k][index], at) for k, at in rules])
+            found.append((stops < len(decisions.at), *decisions.outcomes(stops)))
     shape = len(episodes), len(tolerances), len(risks)
     return StopOutcomes(*(np.reshape(column, shape) for column in zip(*found, strict=True)))

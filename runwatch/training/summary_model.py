@@ -18,7 +18,7 @@ from runwatch.training.export import SummaryNetwork, to_onnx
 from runwatch.training.forecasters import forecaster_class
 from runwatch.training.forecasters.base import Forecaster, sample_examples
 from runwatch.training.loop import Setup
-from runwatch.training.stop_head import StopHead, fit_stop_head
+from runwatch.training.stop_head import KINDS, StopHead, fit_stop_head
 from runwatch.training.tuners import tune
 from runwatch.training.workers import Workers
 
@@ -94,15 +94,21 @@ def export(network: SummaryNetwork, name: str, corpus: Corpus, recipe: dict) -> 
         "window": examples.windows(np.arange(examples.size), steps),
         "reach": rng.uniform(-2, 1, examples.size).astype(np.float32),
         "context": rng.normal(size=(examples.size, CONTEXT_SIZE)).astype(np.float32),
+        "kind": (rng.random((examples.size, len(KINDS))) < 0.2).astype(np.float32),
     }
     manifest = Manifest(
-        forecaster=name, encoding="summary", window=steps, levels=tuple(LEVELS), recipe=recipe
+        forecaster=name,
+        encoding="summary",
+        window=steps,
+        levels=tuple(LEVELS),
+        kinds=KINDS,
+        recipe=recipe,
     )
     return Model(manifest, to_onnx(network, inputs, network.outputs))
 
 
-def calibrated(model: Model, held_out: Corpus, seed: int) -> Model:
-    calibration = calibrate(model, held_out, seed)
+def calibrated(model: Model, held_out: Corpus, seed: int, workers: Workers) -> Model:
+    calibration = calibrate(model, held_out, seed, workers)
     return Model(model.manifest.model_copy(update={"calibration": calibration}), model.graph)
 
 

@@ -28,7 +28,7 @@ def edit(folder, **fields):
         (lambda folder: next(folder.glob("*.onnx")).write_bytes(b"onnx"), "checksum"),
         (lambda folder: (folder / "manifest.json").write_text("{"), "damaged"),
         (lambda folder: edit(folder, window=0), "damaged"),
-        (lambda folder: edit(folder, format=2), "Upgrade runwatch"),
+        (lambda folder: edit(folder, format=3), "Upgrade runwatch"),
     ],
 )
 def test_a_bad_model_is_refused_before_the_run(folder, damage, message):

@@ -47,10 +47,14 @@ def _nevergrad(name: str) -> Callable[[Job], Any]:
     def run(job: Job) -> Any:
         import nevergrad as ng
 
-        space = ng.p.Array(shape=(job.problem.dimension,), lower=0, upper=1)
+        problem = job.problem.on_unit_box()
+        space: Any = ng.p.Array(shape=(problem.dimension,), lower=0, upper=1)
+        if choices := job.settings.get("choices"):
+            scalars = (ng.p.Scalar(lower=0, upper=1) for _ in range(problem.dimension - 1))
+            space = ng.p.Tuple(*scalars, ng.p.Choice(np.linspace(0, 1, choices)))
         space.random_state = np.random.RandomState(job.seed)
         optimizer = job.watch(ng.optimizers.registry[name](space, budget=job.budget))
-        optimizer.minimize(job.problem.on_unit_box())
+        optimizer.minimize(problem)
         return optimizer
 
     return run
@@ -111,6 +115,24 @@ def pycma(job: Job) -> Any:
     return strategy
 
 
+def _optuna(name: str) -> Callable[[Job], Any]:
+    def run(job: Job) -> Any:
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        problem = job.problem.on_unit_box()
+        sampler = getattr(optuna.samplers, name)(seed=job.seed, **job.settings)
+        study = job.watch(optuna.create_study(sampler=sampler))
+
+        def objective(trial: Any) -> float:
+            return problem([trial.suggest_float(f"x{i}", 0, 1) for i in range(problem.dimension)])
+
+        study.optimize(objective, job.budget)
+        return study
+
+    return run
+
+
 HOSTS: dict[str, Callable[[Job], Any]] = {
     "scipy-de": scipy_de,
     "nevergrad-de": _nevergrad("DE"),
@@ -118,6 +140,11 @@ HOSTS: dict[str, Callable[[Job], Any]] = {
     "nevergrad-pso": _nevergrad("PSO"),
     "nevergrad-cma": _nevergrad("CMA"),
     "nevergrad-oneplusone": _nevergrad("OnePlusOne"),
+    "nevergrad-ngopt": _nevergrad("NGOpt"),
+    "optuna-tpe": _optuna("TPESampler"),
+    "optuna-random": _optuna("RandomSampler"),
+    "optuna-cmaes": _optuna("CmaEsSampler"),
+    "optuna-nsga2": _optuna("NSGAIISampler"),
     "pymoo-de": _pymoo("de"),
     "pymoo-ga": _pymoo("ga"),
     "pymoo-pso": _pymoo("pso"),

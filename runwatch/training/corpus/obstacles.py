@@ -70,14 +70,14 @@ def _constraints(problem: Problem, rng: Generator) -> Problem:
     return replace(problem, evaluate=evaluate)
 
 
-def _noise(problem: Problem, rng: Generator) -> Problem:
-    noise = rng.spawn(1)[0]
+def noise(problem: Problem, rng: Generator) -> Problem:
+    source = rng.spawn(1)[0]
     absolute = _typical_spread(problem, rng) * 10 ** rng.uniform(-6, 0)
     relative = 10 ** rng.uniform(-4, -0.7) if rng.random() < 0.3 else 0.0
 
     def evaluate(points: Array) -> Array:
         values = problem.evaluate(points)
-        return values + (relative * values if relative else absolute) * noise.normal(
+        return values + (relative * values if relative else absolute) * source.normal(
             size=len(values)
         )
 
@@ -114,7 +114,7 @@ _CHANCES = {
     _warped_values: 0.08,
     _saturated_values: 0.04,
     _constraints: 0.1,
-    _noise: 0.06,
+    noise: 0.06,
     _rounded_values: 0.06,
     _offset: 0.1,
     _forbidden_region: 0.06,

@@ -1,15 +1,13 @@
 """Draw optimizers as people configure them, well or badly, and run them on a problem."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.optimize
 from numpy.random import Generator
 
 from runwatch.common.types import Array
-from runwatch.training.corpus import steppers
+from runwatch.training.corpus import heuristics, steppers
 from runwatch.training.corpus.problem import Problem
 
 Observer: TypeAlias = Callable[[Array, Array | None, int], None]
@@ -27,6 +25,12 @@ _STRATEGIES = {
     "currenttobest1exp": 0.05,
 }
 SWARMS = [(0.72, 1.49, 1.49), (0.72, 1.19, 1.19), (0.9, 0.5, 0.3), (0.6, 1.7, 1.7), (0.9, 2, 2)]
+_SCHEDULES = [
+    ((0.9, 2.05, 2.05), (0.4, 2.05, 2.05)),
+    ((0.9, 1.5, 1.5), (0.4, 1.5, 1.5)),
+    ((0.9, 2.5, 0.5), (0.4, 0.5, 2.5)),
+]
+"""A swarm's first and last w, c1 and c2."""
 
 
 def log_uniform(low: float, high: float, rng: Generator) -> float:
@@ -105,6 +109,20 @@ STEPPERS = {
 }
 
 
+def draw_heuristic(
+    problem: Problem, size: int, budget: int, has_schedule: bool, rng: Generator
+) -> steppers.Stepper:
+    settings = {"budget": budget, "bounds": pick(["clip", "clip", "resample"], rng)}
+    if has_schedule and rng.random() < 0.25:
+        first, last = pick(_SCHEDULES, rng)
+        return heuristics.ScheduledSwarm(problem, size, rng, first=first, last=last, **settings)
+    move = pick(heuristics.ON_A_SCHEDULE if has_schedule else heuristics.STEADY, rng)
+    keeps = pick(["better", "better", "best", *["new"] * has_schedule], rng)
+    return heuristics.Heuristic(
+        problem, size, rng, move=move, keeps=keeps, shape=rng.random(), **settings
+    )
+
+
 def run_stepper(stepper: steppers.Stepper, budget: int, observe: Observer) -> None:
     """Run to the budget. Once a population has frozen, the rest is skipped in one step."""
     observed, best, improved_at = 0, np.inf, 0
@@ -126,17 +144,3 @@ def _is_frozen(stepper: steppers.Stepper) -> bool:
     if stepper.can_escape or problem.noisy or not values.max() <= values.min() < np.inf:
         return False
     return bool((np.ptp(stepper.positions, axis=0) < 1e-7 * (problem.upper - problem.lower)).all())
-
-
-def run_local_searches(problem: Problem, budget: int, rng: Generator) -> None:
-    """Methods without a population, begun afresh whenever they finish."""
-    method = pick(["Nelder-Mead", "Nelder-Mead", "Powell"], rng)
-    bounds = scipy.optimize.Bounds(problem.lower, problem.upper)
-    tolerance = log_uniform(1e-13, 1e-4, rng)
-    # Powell's line search can fail on non-finite values; the run then ends there.
-    with suppress(ValueError):
-        while budget > problem.dimension:
-            start, options = problem.sample(1, rng)[0], {"maxfev": budget}
-            budget -= scipy.optimize.minimize(
-                problem, start, method=method, bounds=bounds, tol=tolerance, options=options
-            ).nfev

@@ -1,0 +1,65 @@
+"""One run as its host shows it, and as a poorer log of it would."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from runwatch.common.types import Array, Kind
+from runwatch.encodings.trace import POOL_SIZE
+from runwatch.training.corpus.costly import INFEASIBLE
+from runwatch.training.corpus.problem import Problem
+from runwatch.training.corpus.variants import pick
+from runwatch.training.episodes import FEWEST_ROWS, Episode, EpisodeBuilder
+
+STREAM_LENGTH = 20_000
+"""The most evaluations of a log that has a line for each."""
+
+_LOGS = "best", "best", "uncounted best", "stream", "stream", "stream best"
+
+
+def stream_of(values: Array, is_best_only: bool) -> EpisodeBuilder:
+    """Single evaluations, pooled as a live run pools them."""
+    builder, values = EpisodeBuilder(), np.where(np.isfinite(values), values, np.inf)
+    values = np.minimum.accumulate(values) if is_best_only else values
+    for block in values[: len(values) // POOL_SIZE * POOL_SIZE].reshape(-1, POOL_SIZE):
+        builder.add(block, None, POOL_SIZE)
+    return builder
+
+
+class Views:
+    def __init__(self, problem: Problem, rng: Generator) -> None:
+        self.problem = replace(problem, evaluate=self._evaluate)
+        self._objective = problem.evaluate
+        self._log = pick(_LOGS, rng)
+        self._stream: list[Array] = []
+        self._streamed = 0
+        self._population, self._logged = EpisodeBuilder(), EpisodeBuilder()
+
+    def _evaluate(self, points: Array) -> Array:
+        values = self._objective(points)
+        if self._streamed < STREAM_LENGTH:
+            self._stream.append(values)
+            self._streamed += len(values)
+        return values
+
+    def observe(self, values: Array, positions: Array | None, evaluations: int) -> None:
+        self._population.add(_feasible(values), positions, evaluations)
+        if not self._log.startswith("stream"):
+            counted = evaluations if self._log == "best" else 1
+            self._logged.add(np.array([self._population.trace.best]), None, counted)
+
+    def episodes(self, optimizer: str, kind: Kind | None) -> list[Episode]:
+        seen, logged = self._population, self._logged
+        values = _feasible(np.concatenate(self._stream))
+        if not seen.trace.generations:
+            seen, logged = stream_of(values, False), stream_of(values, True)
+        elif self._log.startswith("stream"):
+            logged = stream_of(values, self._log.endswith("best"))
+        labels = self.problem.family, optimizer, kind
+        built = seen.finish(*labels), replace(logged.finish(*labels), is_log=True)
+        return [episode for episode in built if len(episode.rows) >= FEWEST_ROWS]
+
+
+def _feasible(values: Array) -> Array:
+    return np.where(values < INFEASIBLE, values, np.inf)
