@@ -1,12 +1,13 @@
-"""What the benchmarks share: the test problems, cached jobs, intervals and tables."""
+"""What the benchmarks share: cached jobs, intervals and tables."""
 
 import hashlib
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import typer
 from joblib import Parallel, delayed
 from rich import box
 from rich.console import Console
@@ -14,8 +15,6 @@ from rich.table import Table
 
 from runwatch.common.files import replacing
 from runwatch.display.tasks import tracked
-from runwatch.training.corpus.hosts import HOSTS, Job
-from runwatch.training.corpus.problem import SUITES, Problem
 
 RESAMPLES = 400
 
@@ -37,40 +36,13 @@ CACHE = CACHE_ROOT / digest(_code_and_models())
 """Any change to the code or the models starts an empty folder, so no rerun prints old numbers."""
 
 
-class Case(NamedTuple):
-    suite: str
-    function: int
-    dimension: int
-
-    def build(self) -> Problem:
-        return SUITES[self.suite][0](self.function, self.dimension)
-
-    def __str__(self) -> str:
-        return f"{self.suite}-{self.function}-{self.dimension}"
-
-
-def cases(suite: str, dimension: int = 0) -> list[Case]:
-    return [Case(suite, function, dimension) for function in SUITES[suite][1]]
-
-
-def pygmo_sade(job: Job) -> Any:
-    import pygmo
-
-    problem, size = job.problem, job.population or 30
-
-    class Wrapped:
-        def fitness(self, point: Any) -> list[float]:
-            return [problem(point)]
-
-        def get_bounds(self) -> tuple:
-            return problem.lower, problem.upper
-
-    algorithm = job.watch(pygmo.algorithm(pygmo.sade(gen=job.budget // size - 1, seed=job.seed)))
-    algorithm.evolve(pygmo.population(Wrapped(), size, seed=job.seed))
-    return algorithm
-
-
-ALL_HOSTS = HOSTS | {"pygmo-sade": pygmo_sade}
+def pick(text: str, known: Collection[str]) -> list[str]:
+    """An option's names, with commas between them, or "all"."""
+    names = list(known) if text == "all" else text.split(",")
+    for name in names:
+        if name not in known:
+            raise typer.BadParameter(f"{name!r} is not one of {', '.join(known)}.")
+    return names
 
 
 def cached(

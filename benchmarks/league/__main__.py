@@ -1,9 +1,8 @@
 """Print the league's tables. Finished runs are kept, so a rerun resumes."""
 
-from collections.abc import Collection
-
 import typer
 
+from benchmarks.common import pick
 from benchmarks.league.entrants import HOSTS
 from benchmarks.league.rivals import BARE_HOST
 from benchmarks.league.standings import RIVAL_SEEDS
@@ -26,18 +25,10 @@ def main(
     with more seeds, so only the default number compares fairly with them.
     """
     chosen = Selection(
-        _pick(suites, SUITES), _pick(hosts, HOSTS), range(seeds), policy, fast_policy, jobs
+        pick(suites, SUITES), pick(hosts, HOSTS), range(seeds), policy, fast_policy, jobs
     )
-    for table in _pick(tables, TABLES):
+    for table in pick(tables, TABLES):
         TABLES[table](chosen)
-
-
-def _pick(text: str, known: Collection[str]) -> list[str]:
-    names = list(known) if text == "all" else text.split(",")
-    for name in names:
-        if name not in known:
-            raise typer.BadParameter(f"{name!r} is not one of {', '.join(known)}.")
-    return names
 
 
 if __name__ == "__main__":

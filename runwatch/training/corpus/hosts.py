@@ -71,12 +71,14 @@ def _pymoo(name: str) -> Callable[[Job], Any]:
         class Wrapped(pymoo.core.problem.Problem):
             def _evaluate(self, points: Any, out: dict, *args: Any, **kwargs: Any) -> None:
                 out["F"] = problem.evaluate(points)
+                if problem.constraints:
+                    out["G"] = problem.constraints(points)
 
         size = {"pop_size": job.population} if job.population else {}
         algorithm = job.watch({"de": de.DE, "ga": ga.GA, "pso": pso.PSO}[name](**size))
-        wrapped = Wrapped(n_var=problem.dimension, xl=0.0, xu=1.0)
-        limit = job.settings.get("termination", ("n_eval", job.budget))
-        minimize(wrapped, algorithm, limit, seed=job.seed)
+        limits = problem.constraints(problem.lower[None]).size if problem.constraints else 0
+        wrapped = Wrapped(problem.dimension, n_ieq_constr=limits, xl=0.0, xu=1.0)
+        minimize(wrapped, algorithm, ("n_eval", job.budget), seed=job.seed)
         return algorithm
 
     return run
@@ -153,7 +155,7 @@ HOSTS: dict[str, Callable[[Job], Any]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tap:
     """Passes every generation on. It owns convergence and never stops, so hosts run to the end."""
 

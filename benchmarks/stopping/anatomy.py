@@ -1,4 +1,4 @@
-"""Where the waste and the premature stops come from: `python -m benchmarks.anatomy`.
+"""Where the waste and the premature stops come from: `python -m benchmarks.stopping.anatomy`.
 
 It uses the held-out families, so it may guide changes to the model.
 """

@@ -1,4 +1,4 @@
-"""How much waste no rule could avoid: `python -m benchmarks.floor`.
+"""How much waste no rule could avoid: `python -m benchmarks.stopping.floor`.
 
 Each of a run's states is continued under many seeds. That gives the true chance that stopping
 there is premature, which an oracle that knew the problem and the optimizer could use. It still

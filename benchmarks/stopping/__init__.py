@@ -1,0 +1,1 @@
+"""How well `"stop"` keeps its promise, and what it wastes."""
