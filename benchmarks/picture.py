@@ -1,4 +1,4 @@
-"""Draw the README's picture: `python -m benchmarks.picture`."""
+"""Draw the picture of a run in the manual: `python -m benchmarks.picture`."""
 
 from scipy.optimize import differential_evolution, rosen
 
