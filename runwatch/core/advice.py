@@ -57,14 +57,14 @@ class Advice(ReportData):
 
     @cached_property
     def outlook(self) -> Forecast:
-        """What the run would gain from as many evaluations again, or from the rest if more."""
+        """The gain from as many evaluations again, or from the rest of the budget if more."""
         size = self.searches[-1].size
         rest = self.budget - self.evaluations if self.budget else _SOME_GENERATIONS * size
         return self._forecast_or_unknown(self._only_horizon or max(self.evaluations, rest))
 
     @cached_property
     def forecasts(self) -> tuple[Forecast, ...]:
-        """For a few numbers of further evaluations; none while it is too early to say."""
+        """The gains from 0.25, 1 and 4 times as many evaluations again; empty if too early."""
         rounded = [int(float(f"{share * self.evaluations:.2g}")) for share in _MULTIPLES]
         found = map(self._forecast_or_unknown, filter(None, rounded))
         return tuple(f for f in ([self.outlook] if self._only_horizon else found) if f.known)
@@ -81,7 +81,7 @@ class Advice(ReportData):
         return self.reason in _UNFINISHED and self.is_likely_to_gain
 
     def seconds_for(self, evaluations: float) -> float | None:
-        """At the run's pace so far."""
+        """How long that many evaluations would take, at the run's pace so far."""
         return evaluations * self.seconds / max(self.evaluations, 1) if self.seconds else None
 
     @property

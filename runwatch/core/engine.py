@@ -112,7 +112,10 @@ class Engine:
         signals[-1], self._advice = replace(signals[-1], taken=True, **as_applied), None
 
     def restarted(self, how: Signal | None = None) -> None:
-        """A new search begins with the next generation. `how` describes an unadvised restart."""
+        """Say that a new search begins with the next generation.
+
+        `how` describes a restart that runwatch did not advise.
+        """
         run = self.run
         if self._advice and self._advice.action is Action.RESTART:
             self.ledger.steer()

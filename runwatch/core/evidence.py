@@ -12,12 +12,16 @@ from runwatch.core.state import RunState
 @saved
 @dataclass(frozen=True)
 class Evidence:
+    """How many independent tries a run made, and how many of them led to its best value."""
+
     searches: int
-    """One begun near another counts with it. A CMA-ES run over much of the space counts too."""
+    """The independent searches. A CMA-ES refinement over much of the space counts as one."""
     agreeing_searches: int
+    """How many of those led to the best value."""
     descents: int = 0
-    """Those that came from afar: one that began next to its optimum confirms nothing."""
+    """The descents that came from afar: one that began next to its optimum confirms nothing."""
     agreeing_descents: int = 0
+    """How many of those led to the best value."""
 
     @classmethod
     def of(cls, run: RunState) -> Self:
@@ -34,8 +38,10 @@ class Evidence:
 
     @property
     def agreeing(self) -> int:
+        """Searches and descents together that led to the best value."""
         return self.agreeing_searches + self.agreeing_descents
 
     @property
     def is_confirmed(self) -> bool:
+        """Whether more than one did."""
         return self.agreeing > 1

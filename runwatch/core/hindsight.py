@@ -27,12 +27,17 @@ class WhatIf:
     """What a stop with this tolerance would have done to the run."""
 
     atol: float | None
+    """The absolute part of the tolerance that was tried."""
     rtol: float | None
+    """Its relative part."""
     stopped_at: int | None = None
-    """The evaluations by then; None if there would have been no stop."""
+    """The evaluations at the stop; None if there would have been none."""
     saved: int = 0
+    """The evaluations that the run made after that."""
     lost: float = 0.0
+    """What the run gained after that."""
     premature: bool = False
+    """Whether `lost` exceeds the tolerance."""
 
 
 @saved

@@ -15,21 +15,23 @@ UNDECLARED_ACTIONS = frozenset({Action.STOP, Action.RESTART, Action.RETUNE})
 
 @runtime_checkable
 class Policy(Protocol):
-    """Any object with this method is a policy.
+    """Any object with a `decide` method is a policy.
 
-    One object may serve many runs at once, so it should keep no state of its own. It may declare:
+    One object may serve many runs at once, so it should keep no state of its own. It may also have
+    any of these attributes:
 
-    - `actions`, those that it takes, so that a host that cannot is refused before the run;
-    - `priority`, 0 by default: the lowest is asked first, and the first signal wins. One under 0
-      is a limit, which is asked in the middle of a refinement too;
-    - `owns_convergence`, so that the host's default stopping rule gives way;
-    - `role`, under which it replaces the policy that a preset has for that role;
-    - `terms`, the tolerance and the risk that it sets for the whole run;
-    - `evaluations`, the most that it will allow, which then counts as the budget;
-    - `seconds`, the time after which it ends a job, whose checkpoint then carries on;
-    - `first_size(run, size)`, the population to begin with in place of the host's;
-    - `policy`, another that it only observes, which the report then tries with other tolerances;
-    - `notes(run)`, sentences for the report.
+    - `actions`: the set of actions that it takes. A host that cannot follow them is refused before
+      the run. Without it, the policy may stop, restart and retune.
+    - `priority`: 0 by default. The lowest is asked first, and the first signal wins. A policy with
+      a negative priority is a limit, and is asked in the middle of a refinement too.
+    - `owns_convergence`: if true, the host's default stopping rule is switched off.
+    - `role`: a name such as "stop". It replaces the policy that a preset has for that role.
+    - `terms`: the tolerance and the risk that it sets for the whole run, as in `Stop(...).terms`.
+    - `evaluations`: for a limit, the most that it allows. That then counts as the budget.
+    - `seconds`: the time after which it ends a job. A run that is pickled then can carry on.
+    - `first_size(run, size)`: returns a smaller population size to begin with.
+    - `policy`: another policy that it only observes. The report tries that with other tolerances.
+    - `notes(run)`: returns sentences for the report.
     """
 
     def decide(self, run: RunState) -> Signal | None:

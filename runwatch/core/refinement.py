@@ -15,20 +15,25 @@ Outcome: TypeAlias = Literal["open", "optimum", "known", "hopeless", "rough"]
 @saved
 @dataclass(eq=False)
 class Refinement:
+    """One local search beside the population."""
+
     method: str
-    """One of `METHODS`."""
+    """One of "descent", "scan" and "cma"."""
     start: Array
     position: Array
     """Of the best point that it found."""
     began_at: int
-    """The evaluations of the whole run by then."""
+    """The evaluations of the whole run when it began."""
     is_wide: bool = False
     """Whether it began over a large part of the space."""
     value: float = math.inf
-    """Minimised, and inf until it has seen a feasible point."""
+    """Its best value, negated when maximising; inf until it has seen a feasible point."""
     cost: int = 0
-    """Its evaluations, and those that its half-empty rounds left unmade."""
+    """Its evaluations, and one for each worker that a small batch left idle."""
     outcome: Outcome = "open"
+    """How it ended: "optimum" (it converged), "known" (it neared a known optimum), "hopeless" (it
+    could not beat the best value) or "rough" (it found no slope). It is "open" while it may go on.
+    """
     had_to_beat: float = math.inf
     """The record when it began."""
     bound_for: float = math.inf

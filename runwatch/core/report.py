@@ -18,31 +18,45 @@ class ReportData:
     """Values are in the objective's own sign and unit."""
 
     best_value: float | None
+    """The best of all searches and refinements; None if no value was finite."""
     best_x: Any
+    """The point that has the best value."""
     violation: float
-    """Of the best point; 0 if it is feasible."""
+    """The best point's constraint violation; 0 if it is feasible."""
     evaluations: int
+    """How many were made, by the host or by runwatch."""
     generations: int
+    """How many there were, over all searches."""
     seconds: float
-    """0 for a stored run, which has no clock."""
+    """How long the run took; 0 for a stored run, which has no clock."""
     non_finite: int
     """How many values were NaN or infinite."""
     reason: Reason
+    """Why the run ended."""
     message: str
     """The reason in words, with its evidence."""
     tolerance: float | None
+    """The tolerance in force at the end."""
     signals: tuple[Signal, ...]
+    """Each stop, restart, retune and refinement, in order."""
     agreeing_searches: int
-    """How many independent searches found the best value; one begun near another is not."""
+    """How many independent searches came within twice the tolerance of the best value."""
     evidence: Evidence
     """Whether the best value rests on one attempt, or on several that agree."""
     budget: int | None
+    """The evaluations that the run was allowed; None if it had no budget."""
     maximize: bool
+    """Whether higher values are better."""
     host: str
+    """The optimizer's name."""
     policies: tuple[str, ...]
+    """The names of the policies in force."""
     notes: tuple[str, ...]
+    """Anything else that you should know, such as a policy that failed."""
     searches: tuple[Search, ...] = field(metadata={"internal": True})
+    """One for the start and one for each restart."""
     refinements: tuple[Refinement, ...] = field(default=(), metadata={"internal": True})
+    """The local searches that ran beside the population."""
     records: tuple[tuple[int, float], ...] = field(default=(), metadata={"internal": True})
     """The evaluations and the minimised best value of the whole run, at its improvements."""
     is_stationary: bool = field(default=False, metadata={"internal": True})
@@ -88,6 +102,7 @@ class ReportData:
 
     @property
     def restarts(self) -> int:
+        """How many restarts there were."""
         return len(self.searches) - 1
 
     @property

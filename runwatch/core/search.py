@@ -20,17 +20,28 @@ from runwatch.model.graph import Model
 
 @saved
 class Search:
-    """Values here are minimised: objective values, or violations while nothing is feasible."""
+    """One stretch of a run, from the start or a restart to the next restart or the end.
+
+    Its values are minimised: they are negated when maximising. While nothing is feasible, they are
+    constraint violations.
+    """
 
     def __init__(self, model: Model, started_at: int = 0, feasible: bool = True) -> None:
-        self.model, self.started_at, self.feasible = model, started_at, feasible
+        self.model = model
+        self.started_at: int = started_at
+        """The evaluations of the whole run when it began."""
+        self.feasible: bool = feasible
+        """Whether it has seen a feasible point."""
         self.trace = Trace()
-        self.updates = 0
+        self.updates: int = 0
+        """Its generations so far."""
         self.checkpoints_at: tuple[int, ...] = ()
         """The evaluations of the whole run at each checkpoint, refinements included."""
         self.best_position: Array | None = None
+        """Its best point, where the optimizer shows positions."""
         self.radius, self.is_narrowed = 1.0, False
-        self.is_independent = True
+        self.is_independent: bool = True
+        """False if it began around the best point of other searches."""
         self.bound_for = math.inf
         """The value of the known optimum that it was heading for when it was left."""
         self.lineage = started_at
@@ -72,10 +83,12 @@ class Search:
 
     @property
     def reached(self) -> float:
+        """Its best value, or that of the known optimum that it was heading for, if lower."""
         return min(self.trace.best, self.bound_for)
 
     @property
     def size(self) -> int:
+        """The members of its latest generation."""
         return len(self.latest[0])
 
     @property
@@ -89,12 +102,12 @@ class Search:
 
     @property
     def spread(self) -> float:
-        """The best value's lead over the median, at the latest checkpoint."""
+        """How far the median value lies above the best, at the latest checkpoint."""
         return self.trace.rows.item(-1, Column.MEDIAN) - self.trace.best
 
     @property
     def recent_gain(self) -> float:
-        """Over the second half of the search so far."""
+        """What it gained over its second half so far."""
         rows = self.trace.rows
         earlier = rows[:, Column.EVALUATIONS] < self.trace.evaluations / 2
         return rows.item(max(int(earlier.sum()) - 1, 0), Column.BEST) - self.trace.best
@@ -135,7 +148,7 @@ class Search:
         )
 
     def forecast(self, evaluations: float) -> Forecast:
-        """From the latest generation, checkpoint or not."""
+        """Its gain over that many more evaluations."""
         rows = self.trace.rows_until_now()
         if not (len(rows) and self.feasible and rows[-1, Column.FIRST_SPREAD]):
             return Forecast.unknown(evaluations)

@@ -13,31 +13,40 @@ from runwatch.common.types import Array, Settings
 
 @saved
 class Action(StrEnum):
+    """What a signal asks for. Each member equals its string, so `action == "stop"` works."""
+
     CONTINUE = "continue"
+    """Go on as before."""
     STOP = "stop"
+    """End the run."""
     RESTART = "restart"
+    """Begin a new search."""
     RETUNE = "retune"
+    """Change the optimizer's settings or its population size."""
     REFINE = "refine"
+    """Run a local search beside the population."""
 
 
 @saved
 class Reason(StrEnum):
-    """Why a run ended."""
+    """Why a run ended. Each member equals its string."""
 
     RUNNING = "running"
     """runwatch has seen no end."""
     CONVERGED = "converged"
     """Little gain is forecast, and the population has gathered."""
     STUCK = "stuck"
-    """Little gain is forecast, but the population is scattered or on a plateau."""
+    """Little gain is forecast, but the population is scattered or on a plateau. Try a restart."""
     LIMIT = "limit"
+    """A `Limit` was reached."""
     POLICY = "policy"
     """A policy of your own."""
     BUDGET = "budget"
+    """The budget was spent."""
     HOST = "host"
     """The optimizer's own rule, or your callback or loop."""
     INTERRUPTED = "interrupted"
-    """An exception, such as Ctrl-C."""
+    """An exception, such as Ctrl-C. It propagates; the report and run file keep the best point."""
 
 
 @saved
@@ -52,10 +61,13 @@ class Signal:
     """A decision with its evidence. Values are in the objective's own sign and unit."""
 
     action: Action
+    """What to do. A string such as "stop" will do."""
     message: str = ""
+    """Why, in words."""
     reason: Reason | None = None
     """For a stop, the reason that the report will give."""
     tolerance: float | None = None
+    """The tolerance behind the decision."""
     probability: float | None = None
     """The forecast chance that this search gains enough to matter."""
     settings: Settings | None = None
@@ -67,18 +79,24 @@ class Signal:
     taken: bool = True
     """False in a report for advice that was not followed, and for an observed stop."""
     generation: int = 0
+    """The run's generations by then. runwatch fills in this and the next two."""
     evaluations: int = 0
+    """The run's evaluations by then."""
     best_value: float | None = None
+    """The run's best value by then."""
     centre: tuple[float, ...] | None = None
-    """Where a refinement begins, or a restart near a point. `start` moves a population there."""
+    """The point at which a refinement begins, or around which a restart does."""
     radius: float = 1.0
-    """How widely such a restart begins, as a share of how widely the first search began."""
+    """How widely a restart begins, as a share of how widely the first search began."""
     narrows: bool = False
-    """Whether such a restart carries on the search before it, in a smaller region."""
+    """Whether a restart carries on the search before it, in a smaller region."""
     bound_for: float | None = None
     """For a restart, the value of the known optimum that the search was heading for."""
     method: str | None = None
-    """A refinement's kind. With no `centre`, an open one goes on, or one begins anywhere."""
+    """For a refinement: "descent", "scan" or "cma".
+
+    With no `centre`, a paused one goes on, or else one begins at a fresh point.
+    """
     allowance: int | None = None
     """The evaluations after which the refinement is paused."""
     points: Array | None = field(default=None, compare=False, repr=False)

@@ -14,7 +14,7 @@ from runwatch.model.rules import RULES
 
 @saved
 class Space:
-    """Points are rows of numbers, in the coordinates in which the driver shows its population."""
+    """What a valid point is. Points are rows of numbers, in the coordinates of `Driver.read`."""
 
     def __init__(
         self,
@@ -50,6 +50,7 @@ class Space:
 
     @property
     def dimension(self) -> int:
+        """The number of variables."""
         return len(self.lower)
 
     @cached_property
@@ -82,6 +83,7 @@ class Space:
         return Scales(bounds, np.array(self.start), np.zeros(self.dimension, bool))
 
     def valid(self, points: Array) -> Array:
+        """These points, clipped to the bounds, rounded and repaired."""
         points = np.minimum(np.maximum(points, self.lower), self.upper)
         if self.is_plain:
             return points

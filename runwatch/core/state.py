@@ -56,6 +56,7 @@ class RunState:
     searches: list[Search]
     """One for the start and one for each restart."""
     generations: int = 0
+    """How many there have been, over all searches."""
     generation_cost: int = 0
     """Evaluations spent on the latest generation."""
     population_cost: int = 0
@@ -67,14 +68,17 @@ class RunState:
     restarts_itself: bool = False
     """Whether the host begins a fresh search whenever one has converged."""
     kind: Kind | None = None
-    """Of the optimizer, where its driver knows."""
+    """The kind of optimizer, where its driver states one."""
     can_restart_near: bool | None = None
     """Whether the host follows a restart's `centre` and `radius`; None for the user's own loop."""
     at_checkpoint: bool = False
-    """The model takes in generations 4% of the search's age apart; this is one of them."""
+    """Whether the model took in this generation. It takes one each time the search has grown by
+    4%, so a policy that asks for forecasts only then stays cheap.
+    """
     after_refinement: bool = False
     """Whether it is a refinement that has just paused or ended, and not a generation."""
     signals: list[Signal] = field(default_factory=list)
+    """Those of the run so far."""
     refinements: list[Refinement] = field(default_factory=list)
     """The local searches beside the population."""
     refined: float = math.inf
@@ -86,15 +90,15 @@ class RunState:
     _finished: list[Search] = field(default_factory=list)
     """The earlier searches, best first: a long run has thousands."""
 
-    evaluations = _from_ledger("evaluations", "All that were made, by the host or by runwatch.")
-    budget = _from_ledger("budget", "The least of the host's and the user's; None for neither.")
+    evaluations = _from_ledger("evaluations", "How many the host and runwatch have made.")
+    budget = _from_ledger("budget", "The smaller of the host's and yours; None without either.")
     remaining = _from_ledger("remaining", "What is left of the budget; None without one.")
-    seconds = _from_ledger("seconds", "Since the run began.")
+    seconds = _from_ledger("seconds", "The time since the run began.")
     maximize = _from_ledger("maximize", "Whether higher values are better.")
-    best_value = _from_ledger("best_value", "In the objective's sign; None until one is finite.")
+    best_value = _from_ledger("best_value", "The best value so far; None until one is finite.")
     best_x = _from_ledger("best_x", "The best point.")
     lowest = _from_ledger("lowest", "The best value as minimised: negated when maximising.")
-    violation = _from_ledger("violation", "Of the best point: 0 once anything is feasible.")
+    violation = _from_ledger("violation", "The best point's violation; 0 if it is feasible.")
     non_finite = _from_ledger("non_finite", "How many values were NaN or infinite.")
     workers = _from_ledger("workers", "How many points are evaluated side by side.")
 
@@ -105,6 +109,7 @@ class RunState:
 
     @property
     def search(self) -> Search:
+        """The current search."""
         return self.searches[-1]
 
     @property
@@ -136,6 +141,7 @@ class RunState:
         return best - record if (record := self.record) < best else 0.0
 
     def can_afford(self, evaluations: float) -> bool:
+        """Whether the budget has room for that many more."""
         remaining = self.ledger.remaining
         return remaining is None or remaining >= evaluations
 
@@ -144,6 +150,7 @@ class RunState:
         return size + -size % self.workers
 
     def in_user_sign(self, minimised: Any) -> Any:
+        """Turn a minimised value, such as `lowest`, into the objective's own sign."""
         return self.ledger.signed(minimised)
 
     def tolerance(self, atol: float | None = None, rtol: float | None = None) -> float | None:
@@ -166,7 +173,7 @@ class RunState:
         return max(self.search.spread, self.search.recent_gain) > tolerance
 
     def agreeing_searches(self, tolerance: float) -> int:
-        """How many independent searches came within `tolerance` of the best value."""
+        """How many independent searches came within twice `tolerance` of the best value."""
         ranked = heapq.merge(self._finished, [self.search], key=_rank)
         lineages, close = set(), highest_tie(self.refined, tolerance)
         for search in (s for s in ranked if s.feasible and not s.is_flat):

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 @saved
 class Report(Advice):
-    """What happened in a run, and why. `print(report)` gives a summary."""
+    """What happened in a run, and why. `print(report)` gives a summary.
+
+    Values are in the objective's own sign and unit.
+    """
 
     def plot(self) -> "Figure":
         """Draw the best value, the forecasts against what came true, diversity and actions."""

@@ -18,29 +18,35 @@ class Adapter:
     """How to watch one kind of optimizer, and what is possible with it."""
 
     name: str
+    """What reports and messages call the optimizer."""
     accepts: Callable[[Any], bool]
+    """Says whether an object that was passed to `watch` is such an optimizer."""
     attach: Callable[[Any, Any], Any]
-    """From the optimizer and a `Watcher` to the watched optimizer, with a `runwatch` attribute."""
+    """Takes the optimizer and a `Watcher`. Returns it watched, with a `runwatch` attribute."""
     restart: bool = False
-    """For an adapter that follows signals by itself, as `retune` and `near` are."""
+    """Whether the adapter follows restart signals by itself, without a driver."""
     retune: tuple[str, ...] = ()
     """The settings that can change during a run."""
     constraints: bool = False
+    """Whether it passes on constraint violations."""
     maximize: bool = True
+    """Whether it can maximise. If not, `maximize=True` is refused."""
     near: bool = False
     """Whether its restarts begin where `Signal.start` says."""
     driver: type | None = None
-    """For one that leaves the acting to runwatch: the class whose methods say what is possible."""
+    """The driver's class, if runwatch is to do the acting. Its methods say what is possible."""
     oldest: tuple[str, str] | None = None
     """The host's distribution, and the oldest version of it that the adapter is tested with."""
     unwrap: Callable[[Any], Any] | None = None
-    """From an object of the host's to the watched optimizer that it may hold, for `report`."""
+    """For `report`: finds the watched optimizer inside another object of the host's."""
     resumes: bool = False
     """Whether its driver calls the objective through `HostedRun.resuming`."""
     instead_of_resume: str = IN_A_LOOP
+    """The advice in the error that refuses `resume=True`."""
 
     @property
     def actions(self) -> frozenset[Action]:
+        """The actions that are possible with this host."""
         if self.driver is not None:
             return actions_of(self.driver)
         possible = {Action.STOP: True, Action.RESTART: self.restart, Action.RETUNE: self.retune}

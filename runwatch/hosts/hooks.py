@@ -19,14 +19,19 @@ class Hook:
     """Stands in for some methods of an optimizer, which keeps its type and still pickles."""
 
     methods: ClassVar[tuple[str, ...]] = ()
+    """The names of the optimizer's methods that the hook's own methods replace."""
 
     def __init__(self, optimizer: Any, watcher: Watcher) -> None:
-        self.optimizer, self.watcher = optimizer, watcher
+        self.optimizer = optimizer
+        """The watched optimizer."""
+        self.watcher: Watcher = watcher
+        """Starts each run."""
         self.monitor: HostedRun | None = None
+        """The latest run. Set it to what `watcher.start` returns."""
 
     @classmethod
     def attach(cls, optimizer: Any, watcher: Watcher) -> Any:
-        """A second call replaces the first, because hooks call the methods of the class."""
+        """Put a hook on the optimizer, in place of any earlier one. Pass this to `Adapter`."""
         cls(optimizer, watcher).install()
         return optimizer
 
@@ -45,6 +50,7 @@ class Hook:
         return self.monitor is not None and self.monitor.done
 
     def report(self) -> Report:
+        """The report of the latest run."""
         return (self.monitor or self.watcher).report()
 
 

@@ -39,7 +39,9 @@ class OutOfEvaluations(Exception):
 
 @saved
 class HostedRun(LiveRun):
-    """A driver counts each evaluation, calls `step` after each generation, and wraps the run in
+    """One run inside a host. It has the `update`, `forecast` and `report` of a `Monitor` too.
+
+    A driver counts each evaluation, calls `step` after each generation, and wraps the run in
     `with run:`, which notes an exception as its end.
     """
 

@@ -49,11 +49,14 @@ class LiveRun(Engine):
         """Take one generation and say what to do next.
 
         Args:
-            y: The members' values: survivors, personal bests or fresh samples.
+            y: The members' values: survivors, personal bests or fresh samples. Their number may
+                change. NaN and inf are counted, and never become the best.
             X: Their positions, a row each.
             evaluations: What this generation cost; by default `len(y)`.
             violation: Per member, one number or one for each constraint; feasible if 0 or less.
-            settings: The optimizer's current parameters, which `Retune` needs.
+                Until a point is feasible, runwatch follows the violation in place of the value.
+            settings: The optimizer's current parameters, which `Retune` needs: `F`, `CR` and
+                optionally `strategy` (by scipy's names); or `w`, `c1` and `c2`; or `sigma`.
         """
         return self._hand_on(self.take(Generation.checked(y, X, violation, evaluations), settings))
 

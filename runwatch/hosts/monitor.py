@@ -20,16 +20,14 @@ from runwatch.policies import PolicyOption
 
 @saved
 class Monitor(LiveRun):
-    """Watches an optimization loop of your own.
+    """Watches an optimization loop of your own. It takes the options of `watch`, but not `resume`.
 
         monitor = Monitor(policy="stop", budget=50_000)
         while not monitor.done:
             X = ask(); y = f(X); tell(X, y)
             monitor.update(y, X)
 
-    In a `with` block it also notes a `break` or an exception as the end of the run. It takes the
-    options of `watch`. With `bounds`, a pair for each variable, it can also ask for refinements;
-    `integrality` then says which variables are whole numbers.
+    In a `with` block it also notes a `break` or an exception as the end of the run.
     """
 
     def __init__(
@@ -40,6 +38,11 @@ class Monitor(LiveRun):
         integrality: ArrayLike = False,
         **options: Unpack[OptionArguments],
     ) -> None:
+        """
+        Args:
+            bounds: A finite (low, high) for each variable. With them it can ask for refinements.
+            integrality: For each variable, whether it takes whole numbers only.
+        """
         checked, space = Options(policy, **options), _space(bounds, integrality)
         if checked.resume:
             raise cannot_resume("Monitor", IN_A_LOOP)

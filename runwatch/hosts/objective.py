@@ -51,9 +51,9 @@ def objective(
 
     Args:
         batch: "rows" or "columns" if a call holds many points, False if it never does. By default
-            the first call shows it.
-        point: From the arguments of a call to its point or batch.
-        value: From what `f` returns to the number, or one for each point.
+            the first call shows it, and a square batch is read by rows.
+        point: Takes the arguments of a call, and returns its point or batch.
+        value: Takes what `f` returned, and returns the objective value, or one for each point.
     """
     if not callable(function):
         raise TypeError(f"objective() takes the function to optimize, got {function!r}.")

@@ -17,18 +17,22 @@ def watch(optimizer: T, policy: PolicyOption = "stop", **options: Unpack[OptionA
     """Attach runwatch to an optimizer, and return it to be used as before.
 
     Args:
-        optimizer: An optimizer object, or a function such as scipy's `differential_evolution`.
+        optimizer: An optimizer object, a function such as scipy's `differential_evolution`, or a
+            `functools.partial` of such a function.
         policy: "observe", "stop", "fast", "auto", "restart", "retune", "refine", a policy, or a
             list of them.
-        atol, rtol: The gain that is not worth waiting for is `atol + rtol * abs(best)`.
-        risk: The share of runs that may be stopped with more than that still to gain.
-        budget: Evaluations, where the host has no budget or you want a smaller one.
+        atol, rtol: The tolerance, which is the gain that is not worth waiting for:
+            `atol + rtol * abs(best)`. It applies to every policy that has none of its own.
+        risk: The share of runs that may be stopped with more than the tolerance still to gain;
+            0.05 by default.
+        budget: The most evaluations. If the host has a budget too, the smaller holds. It is never
+            exceeded, except under "observe". One too small for the first population is refused.
         maximize: Maximise the objective. It is read from hosts that have a direction.
         model: A folder that `runwatch train` wrote; by default the shipped model.
         record: A run file to append every run to.
         resume: Carry on where the same seeded script was killed, from the evaluations in `record`.
         progress: Show a live display.
-        on_signal: Called with every stop, restart, retune and refinement.
+        on_signal: Called with the `Signal` of every stop, restart, retune and refinement.
     """
     target: Any = optimizer
     if isinstance(target, partial):
@@ -51,7 +55,12 @@ def callback(policy: PolicyOption = "stop", **options: Unpack[OptionArguments]) 
 
 
 def report(source: Any) -> Report:
-    """The report that a result carries, or that of the latest run of something watched."""
+    """The report of a run.
+
+    Args:
+        source: A result of scipy, lmfit or pymoo, or a `Monitor`. Or what `watch`, `callback` or
+            `objective` returned, for its latest run.
+    """
     if isinstance(source, partial):
         return report(source.func)
     holder = source if isinstance(source, Monitor | Report) else getattr(source, "runwatch", None)

@@ -13,7 +13,7 @@ from runwatch.hosts.options import Options, cannot_resume
 
 @saved
 class Watcher:
-    """Holds the options, checked at once, and starts every run."""
+    """Holds the options of one call of `watch`, and starts each run."""
 
     def __init__(self, adapter: Adapter, options: Options) -> None:
         if options.maximize and not adapter.maximize:
@@ -42,6 +42,7 @@ class Watcher:
         return run
 
     def report(self) -> Report:
+        """The report of the latest run."""
         if self.latest is None:
             raise RunwatchError(f"{self.host} is watched, but has not run yet.")
         return self.latest if isinstance(self.latest, Report) else self.latest.report()

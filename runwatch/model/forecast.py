@@ -87,6 +87,9 @@ class Forecast:
         return replace(self, levels=levels, exceedance=(ours + theirs) / 2)
 
     def to_dict(self, tolerance: float) -> dict[str, float]:
+        """As JSON data: `evaluations`, the `median` gain, `low` and `high` (its 10% and 90%
+        quantiles), and `above_tolerance` (the chance of gaining more than `tolerance`).
+        """
         return {
             "evaluations": self.evaluations,
             "low": self.quantile(0.1),

@@ -14,11 +14,17 @@ from runwatch.policies._base import OPTIONS
 @saved
 @dataclass(frozen=True, config=OPTIONS)
 class Limit:
-    """Stop at a target value, after some seconds, or before some evaluations would be exceeded."""
+    """Stop at a fixed limit. Give at least one.
+
+    Limits are checked after each generation, and after each batch of a refinement.
+    """
 
     target: float | None = None
+    """Stop once a feasible point is at least this good."""
     seconds: PositiveFloat | None = None
+    """Stop after this much wall time."""
     evaluations: PositiveInt | None = None
+    """Stop before a generation would exceed this many."""
 
     actions: ClassVar = frozenset({Action.STOP})
     priority: ClassVar = -1

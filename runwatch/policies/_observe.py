@@ -14,9 +14,10 @@ from runwatch.policies._stop import Stop
 @saved
 @dataclass(frozen=True)
 class Observe:
-    """Report the first stop that `policy` would have made."""
+    """Change nothing, and report the first stop that another policy would have made."""
 
     policy: Policy = field(default_factory=Stop)
+    """The policy to try out."""
 
     actions: ClassVar[frozenset[Action]] = frozenset()
     priority: ClassVar = 1

@@ -25,7 +25,7 @@ _MOST_GROWTHS = 8
 @saved
 @dataclass(frozen=True, config=OPTIONS)
 class Refine:
-    """Descend from members in new basins, scan for better valleys, and run CMA-ES on kinks.
+    """Run local searches beside the population: descents, scans of each variable, and CMA-ES.
 
     Descents get most of the evaluations for as long as they travel far, and few once they end
     next to their starts, as on a rugged landscape, or find no slope, as on noise and steps.

@@ -39,17 +39,19 @@ _OPENING_SIGNALS = 3
 class Restart:
     """Restart a search that is unlikely to beat the best value by more than the tolerance.
 
-    The tolerance is as for `Stop`. With `grow`, the population grows where that pays. With `near`,
-    most searches begin around a good point; that is the default in hosts that can do it, and a
-    loop of your own must ask for it. With `risk`, restarts end once a fresh search is that
-    unlikely to find anything better. A `Stop` in the same list lends its tolerance and its risk.
+    The tolerance and the risk default to those of a `Stop` in the same list, or of `watch`.
     """
 
     atol: NonNegative | None = None
+    """As for `Stop`."""
     rtol: NonNegative | None = None
+    """As for `Stop`."""
     risk: Probability | None = None
+    """Restarts end once a fresh search is this unlikely to find anything better."""
     grow: bool = True
+    """Let the population grow from search to search, where that pays."""
     near: bool | None = None
+    """Begin most searches around a good point. On in hosts that can, and off in a `Monitor`."""
 
     actions: ClassVar = frozenset({Action.RESTART})
     priority: ClassVar = 2

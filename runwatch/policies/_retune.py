@@ -29,16 +29,17 @@ _HEALTHY_CONTRACTION = 1.5
 @saved
 @dataclass(frozen=True, config=OPTIONS)
 class Retune:
-    """Change F, CR, strategy, control and size (DE), w, c1 and c2 (PSO), or sigma (CMA-ES).
+    """Change the optimizer's settings where others are forecast to get there sooner.
 
-    A run is left alone unless the change is forecast to save at least `margin` of the evaluations.
-    With `reopen`, a CMA-ES that has converged is widened again, to look for a better optimum.
-    Beside `Stop` or `Restart`, those decide what becomes of it instead. Beside `Refine`, any
-    host that allows it is handed to a small population under adaptive control at once.
+    Those are F, CR and the strategy for DE; w, c1 and c2 for PSO; and sigma for CMA-ES. It may also
+    resize the population, and put it under adaptive control, in which runwatch makes the
+    generations. Together with `Refine` it does that at once, in every host that allows it.
     """
 
     margin: NonNegative = 0.1
+    """The least share of the evaluations that a change must be forecast to save."""
     reopen: bool = True
+    """Widen a converged CMA-ES to look for a better optimum. Ignored with `Stop` or `Restart`."""
 
     actions: ClassVar = frozenset({Action.RETUNE})
     priority: ClassVar = 3

@@ -24,16 +24,19 @@ _GATHERED = 0.01
 @saved
 @dataclass(frozen=True, config=OPTIONS)
 class Stop:
-    """Of all watched runs, stop at most `risk` while more than the tolerance was still to gain.
+    """End the run when the rest of its budget is unlikely to gain more than the tolerance.
 
     The tolerance is `atol + rtol * abs(best)`. With neither given, it is about a millionth of
     the best value or of the first spread of the values, whichever is smaller. The risk is
-    0.05 unless given. The plain options `atol`, `rtol` and `risk` fill in what is not given here.
+    0.05 unless given. What is not given here comes from the same options of `watch`.
     """
 
     atol: NonNegative | None = None
+    """The absolute part of the tolerance, in the objective's unit."""
     rtol: NonNegative | None = None
+    """The relative part of the tolerance, as a share of the best value."""
     risk: Probability | None = None
+    """The share of runs that may be stopped too early."""
 
     actions: ClassVar = frozenset({Action.STOP})
     priority: ClassVar = 1

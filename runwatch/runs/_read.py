@@ -28,7 +28,13 @@ logger = logging.getLogger("runwatch.logs")
 def read_runs(
     paths: Paths, maximize: bool | None = None, columns: Columns | None = None
 ) -> list[Run]:
-    """The runs in run files and logs. `maximize` serves the logs that give no direction."""
+    """Read the runs in run files and logs. Each file's kind is recognised from its content.
+
+    Args:
+        paths: Files, or folders of pycma or IOHprofiler.
+        maximize: The direction, for logs that do not give one.
+        columns: Which column holds what, where the names are not the usual ones.
+    """
     runs = []
     for path in [paths] if isinstance(paths, str | PathLike) else paths:
         try:

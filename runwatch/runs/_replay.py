@@ -29,9 +29,15 @@ def replay(
     *,
     budget: int | None = None,
 ) -> Report:
-    """The report of the whole run under "observe": see its `would_stop`, `saved` and `lost`.
+    """Show what `Stop` would have done to a stored run.
 
-    `budget` replaces the run's own, which for a log is its length.
+    The report is that of the whole run under "observe": see its `would_stop`, `saved` and `lost`.
+
+    Args:
+        run: One of those that `read_runs` returns.
+        stop: The stop rule to try; by default `Stop()`.
+        model: A folder that `runwatch train` wrote; by default the shipped model.
+        budget: Replaces the run's own budget, which for a log is its length.
     """
     if budget is not None and budget < run.evaluations:
         raise ValueError(

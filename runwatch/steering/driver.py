@@ -13,7 +13,9 @@ class Population(NamedTuple):
     """Members with their values, in the sign in which the host holds them."""
 
     values: Any
+    """One for each member."""
     positions: Any = None
+    """A row for each member."""
     violation: Any = None
     """Per member, one number or one for each constraint; feasible if 0 or less."""
 
@@ -23,15 +25,19 @@ class Start(NamedTuple):
     """Where the search after a restart begins."""
 
     size: int
+    """The population size that runwatch asks for."""
     points: Array | None
     """That many valid points. None without a space: the host then draws its own."""
     radius: float
     """What to multiply the user's step sizes and velocities by; under 1 for a near restart."""
     seed: int
+    """For the host's random generator, so that the user's seed reproduces the run."""
 
 
 class Driver(Protocol):
-    """Only `read` is required. A driver holds no strategy, and no count of its own.
+    """The methods through which runwatch reads and steers a host.
+
+    Only `read` is required. A driver holds no strategy, and no count of its own.
 
     It may state its optimizer's `kind`, without which stops are the most cautious, and a
     `smallest_size`, where its host needs more than five members.

@@ -74,14 +74,24 @@ def collect(
     scheduler: str | None = None,
     progress: bool = False,
 ) -> int:
-    """Add the runs that `out` lacks, and return how many that were.
+    """Run optimizers to their budgets, and record the runs. Returns how many runs were added.
+
+    Runs that the file already holds are skipped, so the same call resumes.
 
     Args:
+        out: The run file.
         problem: "bbob", "cec2014" or "cec2011"; or a function to minimise, or its "module:name".
+        optimizers: The names that `runwatch collect --optimizer` takes.
         functions: The suite's function numbers; by default all.
+        dimension: The number of variables; for a suite, 10 by default.
         bounds: For your own function: a pair for each variable, or one pair and `dimension`.
         runs: Seeds for each optimizer on each problem.
         budget: Evaluations for each run.
+        population: The population size; by default the optimizer's own, or 30 for pyswarms.
+        seed: The first of the seeds.
+        jobs: How many local processes to use; -1 for one on each core.
+        scheduler: The address of a Dask cluster to use instead.
+        progress: Show a progress bar.
     """
     if strangers := [name for name in optimizers if name not in HOSTS]:
         raise unknown("optimizer", strangers[0], HOSTS)

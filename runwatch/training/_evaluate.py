@@ -31,26 +31,37 @@ _FIXED_HORIZON_FORECASTS = 20_000
 
 
 class StopScores(NamedTuple):
-    """Shares of the complete runs, and waste as a share of the budget."""
+    """How the stops did on the runs that spent their whole budget."""
 
     stopped: float
+    """The share of the runs that were stopped."""
     premature: float
+    """The share of the runs that were stopped with more than the tolerance still to gain."""
     waste: float
+    """The share of the budget that was spent after coming within the tolerance of the end."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` returns. Print it for its tables."""
+
     runs: int
+    """How many runs were scored."""
     censored: int
     """Runs that ended early. They count for forecasts within their length, but not for stops."""
     forecasts: dict[str, ForecastScores] = field(default_factory=dict)
+    """The scores for each horizon."""
     stops: dict[str, StopScores] = field(default_factory=dict)
+    """The scores for each tolerance, at risk 0.05."""
     errors: dict[str, float] = field(default_factory=dict)
     """For a fixed-horizon model: the mean absolute error of log(gain + 1), and the baselines'."""
     within_80: float | None = None
+    """For a fixed-horizon model: the share of the outcomes within the 80% interval."""
     importance: dict[str, float] = field(default_factory=dict)
+    """For each input, how much the error grows when it is shuffled."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The same as plain JSON data."""
         named = {
             part: {k: v._asdict() for k, v in getattr(self, part).items()}
             for part in ("forecasts", "stops")
@@ -90,9 +101,13 @@ def evaluate(
     maximize: bool | None = None,
     columns: Columns | None = None,
 ) -> Evaluation:
-    """Forecast error, calibration and stop quality. `model=None` is the shipped model.
+    """Measure a model's forecasts and stops on stored runs. This needs no extra.
 
-    Stops are scored at the tolerance given as for `Stop`, or else at three usual ones.
+    Args:
+        model: A folder that `train` wrote, or None for the shipped model.
+        runs: Run files or logs.
+        atol, rtol: The tolerance at which stops are scored; by default three usual ones.
+        maximize, columns: As for `read_runs`.
     """
     tolerances = _tolerances(Stop(atol=atol, rtol=rtol))
     loaded, stored = load_model(model), read_runs(runs, maximize, columns)

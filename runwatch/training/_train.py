@@ -37,12 +37,16 @@ _EVALUATED_SHARDS = 50
 
 @dataclass(frozen=True)
 class Training:
+    """What `train` returns. Print it for a summary."""
+
     folder: Path
+    """Where the model is. Pass it as `model=`."""
     evaluation: Evaluation
-    """On runs that the model was not trained on. Its stops were calibrated on these."""
+    """Its scores on runs that it was not trained on. Its stops were calibrated on these."""
     shipped: Evaluation | None
     """The shipped model on the same runs, where the two can be compared."""
     notes: tuple[str, ...]
+    """Warnings, such as that there were too few runs to back a risk."""
 
     @property
     def beats_shipped(self) -> bool | None:
@@ -96,9 +100,14 @@ def train(
 
     Args:
         runs: Run files or logs. With none, a corpus is collected.
-        config: A TOML file with the fields of `Config`; `options` override them.
+        out: The folder for the model.
+        config: A TOML file with the fields of `Config` in runwatch/training/config.py.
         quick: A rough model within a minute.
+        device: The torch device for the networks, such as "cuda".
+        maximize, columns: As for `read_runs`.
         cache: A folder that keeps the collected corpus for later trainings.
+        jobs, scheduler, progress: As for `collect`.
+        options: Fields of `Config`, such as `forecaster` or `seed`. They override the file.
     """
     folder = Path(out).expanduser()
     chosen = Config.assemble(Path(config) if config else None, quick, options)

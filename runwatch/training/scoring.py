@@ -73,14 +73,18 @@ class Cases(NamedTuple):
 
 
 class ForecastScores(NamedTuple):
-    """Losses are in decades: log10(1 + gain / local scale)."""
+    """How the forecasts for one horizon did. Losses are on log10(1 + gain / local scale)."""
 
     forecasts: int
+    """How many were scored."""
     pinball: float
+    """The model's pinball loss over the deciles."""
     pinball_at_recent_rate: float
+    """The loss of forecasting that the recent rate continues."""
     pinball_of_zero: float
+    """The loss of forecasting no gain."""
     within_80: float
-    """The share of the randomised probability integral transform within [0.1, 0.9]."""
+    """The share of the outcomes within the 80% interval. Ties, as at no gain, fall at random."""
 
     @classmethod
     def of(cls, model: Model, cases: Cases, rng: Generator) -> "ForecastScores":

@@ -31,14 +31,24 @@ _POSITION = re.compile(r"x_?\[?(\d+)\]?")
 
 @dataclass(frozen=True)
 class Columns:
-    """A log's columns, where their names are not the usual ones: by name, or by number from 1."""
+    """Which column of a log holds what, where the names are not the usual ones.
+
+    Give each by name, or by its number from 1. "none" says that no column is the generation, the
+    run, the evaluations or the violation.
+    """
 
     value: str | None = None
+    """The objective's value."""
     generation: str | None = None
+    """The generation's number."""
     run: str | None = None
+    """The run's label, in a log of several runs."""
     evaluations: str | None = None
+    """The evaluations so far, or those of each generation."""
     positions: Sequence[str] = ()
+    """The variables, in order."""
     violation: str | None = None
+    """The constraint violation; feasible if 0 or less."""
     pattern: str | None = None
     """For lines that are no table: a regular expression whose named groups are the columns."""
 
