@@ -7,10 +7,12 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+from docs import make_api
 from runwatch.training.config import Config
 from tests.support import ROOT, command
 
@@ -24,7 +26,7 @@ def blocks(page):
 
 def register_entry_points(table):
     """What installing a package with these entry points leaves behind."""
-    Path("plugin-1.dist-info").mkdir()
+    Path("plugin-1.dist-info").mkdir(exist_ok=True)
     Path("plugin-1.dist-info/METADATA").write_text("Name: plugin\nVersion: 1\n")
     [(group, entries)] = table.items()
     lines = [f"[{group}]", *(f"{name} = {target}" for name, target in entries.items())]
@@ -54,6 +56,25 @@ def test_examples(name, tmp_path, monkeypatch):
 def test_links_lead_somewhere(name):
     targets = re.findall(r"\]\((?!http)([^)#]+)", PAGES[name].read_text("utf-8"))
     assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES.values(), *ROOT.glob("C*.md")], ids=lambda page: page.name)
+def test_links_lead_to_their_headings(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text("utf-8")):
+        text = (page.parent / (file or page.name)).read_text("utf-8")
+        headings = re.findall(r"^#+ (.*)", text, re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_api_reference_is_what_the_docstrings_say():
+    is_current = make_api.PAGE.read_text("utf-8") == make_api.page()
+    assert is_current, f"docs/api.md is stale. Remake it with: {make_api.COMMAND}"
+
+
+@pytest.mark.parametrize("module", ["", ".runs", ".training", ".adapters"])
+def test_the_api_reference_has_every_public_name(module):
+    missing = set(import_module(f"runwatch{module}").__all__) - set(make_api.listed())
+    assert not missing, "Add these to SECTIONS in docs/make_api.py."
 
 
 def test_the_table_of_hosts_is_what_the_adapters_declare():

@@ -1,4 +1,4 @@
-"""An optimizer with an adapter of a third party's, as docs/hosts.md describes one."""
+"""An optimizer with an adapter of a third party's, as docs/adapters.md describes one."""
 
 import numpy as np
 
