@@ -23,7 +23,7 @@ class Search:
     """One stretch of a run, from the start or a restart to the next restart or the end.
 
     Its values are minimised: they are negated when maximising. While nothing is feasible, they are
-    constraint violations.
+    constraint violations. Read `spread` and `recent_gain` only when the run is `at_checkpoint`.
     """
 
     def __init__(self, model: Model, started_at: int = 0, feasible: bool = True) -> None:
