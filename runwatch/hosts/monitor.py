@@ -43,7 +43,7 @@ class Monitor(LiveRun):
             bounds: A finite (low, high) for each variable. With them it can ask for refinements.
             integrality: For each variable, whether it takes whole numbers only.
         """
-        checked, space = Options(policy, **options), _space(bounds, integrality)
+        checked, space = Options.given(policy, options), _space(bounds, integrality)
         if checked.resume:
             raise cannot_resume("Monitor", IN_A_LOOP)
         possible = UNDECLARED_ACTIONS | ({Action.REFINE} if space else set())

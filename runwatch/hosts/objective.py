@@ -59,7 +59,7 @@ def objective(
         raise TypeError(f"objective() takes the function to optimize, got {function!r}.")
     reader = CallReader(batch, point, value)
     adapter = Adapter("your optimizer", callable, partial(Objective, reader=reader), resumes=True)
-    return adapter.attach(function, Watcher(adapter, Options(policy, **options)))
+    return adapter.attach(function, Watcher(adapter, Options.given(policy, options)))
 
 
 class Stopped(SystemExit):

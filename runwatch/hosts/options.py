@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, TypedDict
 
 from runwatch.common.checkpoint import picklable_or_none, saved
-from runwatch.common.errors import UnsupportedError
+from runwatch.common.errors import UnsupportedError, unknown
 from runwatch.common.types import PathLike
 from runwatch.core.plan import Plan
 from runwatch.core.signal import Action, Signal
@@ -70,6 +70,14 @@ class Options:
             raise ValueError(f"resume must be True or False, got {self.resume!r}.")
         if self.resume and self.record is None:
             raise ValueError('resume=True needs a file to resume from, such as record="job.db".')
+
+    @classmethod
+    def given(cls, policy: PolicyOption, options: OptionArguments) -> "Options":
+        """From a user's keywords, which may be misspelt."""
+        known = OptionArguments.__annotations__
+        if strangers := [name for name in options if name not in known]:
+            raise TypeError(*unknown("option", strangers[0], known).args)
+        return cls(policy, **options)
 
     def plan(self, possible: frozenset[Action], host: str) -> Plan:
         terms = Stop(atol=self.atol, rtol=self.rtol, risk=self.risk).terms

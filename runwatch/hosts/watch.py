@@ -38,7 +38,7 @@ def watch(optimizer: T, policy: PolicyOption = "stop", **options: Unpack[OptionA
     if isinstance(target, partial):
         inner = watch(target.func, policy, **options)
         return partial(inner, *target.args, **target.keywords)  # type: ignore[return-value]
-    checked = Options(policy, **options)
+    checked = Options.given(policy, options)
     if hasattr(target, "runwatch"):
         target = getattr(target, "__wrapped__", target)
     adapter = adapter_for(target)
@@ -51,7 +51,7 @@ def callback(policy: PolicyOption = "stop", **options: Unpack[OptionArguments]) 
     It can end a run, but cannot keep the host's own rule from ending it first.
     """
     [adapter] = built_in("scipy_callback")
-    return adapter.attach(None, Watcher(adapter, Options(policy, **options)))
+    return adapter.attach(None, Watcher(adapter, Options.given(policy, options)))
 
 
 def report(source: Any) -> Report:

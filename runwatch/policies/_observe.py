@@ -23,6 +23,10 @@ class Observe:
     priority: ClassVar = 1
     role: ClassVar = "observe"
 
+    def __post_init__(self) -> None:
+        if isinstance(self.policy, type) or not isinstance(self.policy, Policy):
+            raise TypeError(f"Pass a policy object, such as Stop(atol=0.1), not {self.policy!r}.")
+
     @property
     def terms(self) -> Terms | None:
         return getattr(self.policy, "terms", None)

@@ -39,6 +39,11 @@ def replay(
         model: A folder that `runwatch train` wrote; by default the shipped model.
         budget: Replaces the run's own budget, which for a log is its length.
     """
+    if not isinstance(run, Run):
+        raise TypeError(
+            f"replay() takes one run, not a {type(run).__name__}. "
+            "Call it for each of the runs in read_runs(path)."
+        )
     if budget is not None and budget < run.evaluations:
         raise ValueError(
             f"{run.name} has {run.evaluations:,} evaluations, more than the budget of {budget:,}. "

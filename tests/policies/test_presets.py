@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import differential_evolution, rosen
 
-from runwatch import Action, Reason, Restart, report, watch
+from runwatch import Action, Monitor, Observe, Reason, Restart, Stop, report, watch
 from tests.support import rastrigin, sphere
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -68,3 +68,14 @@ def test_no_population_is_smaller_than_the_number_of_workers():
     sizes = [signal.population for signal in found.signals if signal.population]
     assert sizes
     assert not np.remainder(sizes, 16).any()
+
+
+def test_a_misspelt_option_is_named_with_the_likely_one():
+    with pytest.raises(TypeError, match=r"Unknown option 'maximise'\. Did you mean 'maximize'"):
+        Monitor(maximise=True)
+
+
+@pytest.mark.parametrize("policy", ["stop", Stop])
+def test_only_a_policy_object_can_be_observed(policy):
+    with pytest.raises(TypeError, match="Pass a policy object"):
+        Observe(policy)

@@ -1,6 +1,7 @@
 import json
 import tarfile
 
+import pytest
 from scipy.optimize import differential_evolution, rosen
 
 from runwatch import Stop, report, watch
@@ -23,3 +24,9 @@ def test_the_replay_of_a_refined_run_says_what_it_leaves_out():
     found = report(solve(rosen, [(-5, 5)] * 3, rng=0))
     [stored] = read_runs("runs.db")
     assert f"{found.best_value:.10g} in {found.evaluations} eval" in str(replay(stored))
+
+
+@pytest.mark.parametrize("runs", ["runs.db", []])
+def test_replay_says_that_it_takes_one_run(runs):
+    with pytest.raises(TypeError, match="each of the runs in read_runs"):
+        replay(runs)
