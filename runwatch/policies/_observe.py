@@ -14,13 +14,18 @@ from runwatch.policies._stop import Stop
 @saved
 @dataclass(frozen=True)
 class Observe:
-    """Report the first stop that `policy` would have made."""
+    """Change nothing, and report the first stop that another policy would have made."""
 
     policy: Policy = field(default_factory=Stop)
+    """The policy to try out."""
 
     actions: ClassVar[frozenset[Action]] = frozenset()
     priority: ClassVar = 1
     role: ClassVar = "observe"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.policy, type) or not isinstance(self.policy, Policy):
+            raise TypeError(f"Pass a policy object, such as Stop(atol=0.1), not {self.policy!r}.")
 
     @property
     def terms(self) -> Terms | None:

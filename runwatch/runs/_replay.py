@@ -29,10 +29,21 @@ def replay(
     *,
     budget: int | None = None,
 ) -> Report:
-    """The report of the whole run under "observe": see its `would_stop`, `saved` and `lost`.
+    """Show what `Stop` would have done to a stored run.
 
-    `budget` replaces the run's own, which for a log is its length.
+    The report is that of the whole run under "observe": see its `would_stop`, `saved` and `lost`.
+
+    Args:
+        run: One of those that `read_runs` returns.
+        stop: The stop rule to try; by default `Stop()`.
+        model: A folder that `runwatch train` wrote; by default the shipped model.
+        budget: Replaces the run's own budget, which for a log is its length.
     """
+    if not isinstance(run, Run):
+        raise TypeError(
+            f"replay() takes one run, not a {type(run).__name__}. "
+            "Call it for each of the runs in read_runs(path)."
+        )
     if budget is not None and budget < run.evaluations:
         raise ValueError(
             f"{run.name} has {run.evaluations:,} evaluations, more than the budget of {budget:,}. "
