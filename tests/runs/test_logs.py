@@ -48,6 +48,11 @@ def test_saved_differently_it_gives_the_same(saved):
     assert replayed(saved(CLEAN)) == replayed(CLEAN)
 
 
+def test_small_numbers_without_an_exponent_keep_their_digits():
+    text = "generation,fitness\n0,0.5\n1,0.00000000000000001234\n"
+    assert replayed(text)["best_value"] == 1.234e-17
+
+
 def test_columns_can_be_named_and_values_maximised():
     text = CLEAN.replace("generation,fitness,x1,x2", "t,yield,a,b")
     options = "--generation-column", "t", "--position-column", "a", "--position-column", "b"

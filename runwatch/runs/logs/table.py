@@ -98,6 +98,7 @@ class Table(Layout):
             skip_blank_lines=False,
             skipinitialspace=" " in text,  # It slows the parser by a sixth.
             low_memory=False,
+            float_precision="round_trip",  # Or older pandas keeps 17 digits, leading zeros too.
         )
         doubtful = frame[str(last)].isna().to_numpy() | frame[str(surplus)].notna().to_numpy()
         cells = {place: _strings(frame[str(place)]) for place in textual}
