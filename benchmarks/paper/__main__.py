@@ -1,6 +1,7 @@
-"""Run a study and print its tables. Finished parts are kept, so a rerun resumes."""
+"""Run a study and print its tables. A rerun resumes, from the last epoch of each training."""
 
 import json
+import shutil
 import zlib
 from collections import defaultdict
 from pathlib import Path
@@ -43,8 +44,10 @@ def run_study(study: Study, folder: Path, workers: Workers, device: str) -> dict
 
 
 def _store_errors(result: Path, *task: Any) -> None:
+    work = result.with_suffix(".training")
     with replacing(result) as scratch:
-        scratch.write_text(json.dumps(measure(*task)))
+        scratch.write_text(json.dumps(measure(work, *task)))
+    shutil.rmtree(work, ignore_errors=True)
 
 
 def print_results(results: dict[Scenario, dict]) -> None:

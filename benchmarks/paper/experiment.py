@@ -71,10 +71,12 @@ class _Run:
         trace.add(self.values[state], self.positions[state], self.values.shape[1])
 
 
-def measure(study: Study, scenario: Scenario, stored: list[Path], device: str) -> dict[str, float]:
-    """The mean absolute error of each model and baseline."""
+def measure(
+    work: Path, study: Study, scenario: Scenario, stored: list[Path], device: str
+) -> dict[str, float]:
+    """The mean absolute error of each model and baseline. Trainings resume from `work`."""
     runs = [_Run(file, run) for file in map(np.load, stored) for run in range(study.runs)]
-    rng, setup = np.random.default_rng(scenario.functions), Setup(device=device)
+    rng = np.random.default_rng(scenario.functions)
     splits = data.split_runs(len(runs), rng)
     per_run = study.generations - scenario.window - scenario.horizon
     tested = np.sort([rng.permutation(per_run)[: study.tested_per_run] for _ in splits[2]])
@@ -92,6 +94,7 @@ def measure(study: Study, scenario: Scenario, stored: list[Path], device: str) -
         for loss in scenario.losses:
             schedule = study.schedule.model_copy(update={"loss": loss})
             members = scenario.dimension if encoding == "ff" else None
+            setup = Setup(device=device, folder=work / f"{encoding}-{loss}")
             fitted = network.fit_network(learned, checked, members, schedule, setup)
             predictions[encoding if loss == "mse" else f"{encoding}, L1"] = network.predict(
                 fitted, test, setup
@@ -104,6 +107,7 @@ def measure(study: Study, scenario: Scenario, stored: list[Path], device: str) -
         ]
         windows, reaches, scales = map(np.concatenate, zip(*parts, strict=True))
         cases = Cases(windows, reaches, scales, scales)
+        setup = Setup(device=device, folder=work / "summary")
         models = {
             "summary": _fine_tuned([runs[i] for i in splits[0]], setup),
             "summary, as shipped": load_model(),

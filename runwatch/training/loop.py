@@ -52,10 +52,7 @@ def descend(
     network.to(setup.device).train()
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trained, learning_rate, weight_decay=weight_decay, fused=True)
-    path = setup.folder / f"{name}.npz" if setup.folder else None
-    first = _restore(path, network, optimizer) if path and path.exists() else 0
-    for epoch in tracked(range(first, epochs), f"Training the {name}", setup.progress):
-        torch.manual_seed(setup.seed * 10_000 + epoch)
+    for epoch in remaining_epochs(name, network, optimizer, epochs, setup):
         for share, loss in losses(np.random.default_rng([setup.seed, epoch])):
             done = (epoch + share) / epochs
             factor = min(1, done / _WARM_UP) * (1 + math.cos(math.pi * done)) / 2
@@ -64,9 +61,20 @@ def descend(
             loss.backward()
             nn.utils.clip_grad_norm_(trained, _GRADIENT_LIMIT)
             optimizer.step()
+    network.cpu().eval()
+
+
+def remaining_epochs(
+    name: str, network: nn.Module, optimizer: torch.optim.Optimizer, epochs: int, setup: Setup
+) -> Iterator[int]:
+    """Restore an interrupted training, then seed each epoch and store the state after it."""
+    path = setup.folder / f"{name}.npz" if setup.folder else None
+    first = _restore(path, network, optimizer) if path and path.exists() else 0
+    for epoch in tracked(range(first, epochs), f"Training the {name}", setup.progress):
+        torch.manual_seed(setup.seed * 10_000 + epoch)
+        yield epoch
         if path:
             _store(path, epoch + 1, network, optimizer)
-    network.cpu().eval()
 
 
 def _store(path: Path, epochs: int, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:

@@ -1,3 +1,8 @@
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -9,9 +14,10 @@ from benchmarks.paper.__main__ import run_study
 from benchmarks.paper.grid import Block, Study
 from runwatch.encodings import ela
 from runwatch.encodings.populations import raw_features
+from runwatch.training import loop
 from runwatch.training.config import Schedule
-from runwatch.training.paper.data import EncodedRun, Windows, split_runs
-from runwatch.training.paper.network import PaperLstm
+from runwatch.training.paper.data import EncodedRun, Windows, split_runs, valid_columns
+from runwatch.training.paper.network import PaperLstm, fit_network
 from runwatch.training.workers import Workers
 from tests.support import ROOT
 
@@ -60,6 +66,44 @@ def test_the_network_has_the_papers_widths_and_shuffles_whole_members():
     assert (members.diff(dim=1) == 1).all()
 
 
+@pytest.fixture
+def epochs(monkeypatch):
+    """Those that were stored. Ctrl-C comes after each one whose place is in `interrupted`."""
+    store, seen = loop._store, SimpleNamespace(stored=[], interrupted=())
+
+    def interruptible(path, count, *state):
+        store(path, count, *state)
+        seen.stored.append(count)
+        if len(seen.stored) in seen.interrupted:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_store", interruptible)
+    return seen
+
+
+def despite_interruptions(job):
+    while True:
+        with suppress(KeyboardInterrupt):
+            return job()
+
+
+@pytest.mark.parametrize("encoding", ["ff", "ffs", "iela"])
+@pytest.mark.parametrize(("validation_target", "length"), [(9, 20), (-9, 5)], ids=["all", "early"])
+def test_an_interrupted_training_gives_the_same_network(
+    encoding, validation_target, length, epochs, tmp_path
+):
+    rng = np.random.default_rng(0)
+    run = EncodedRun.of(encoding, rng.random((40, 6)), rng.random((40, 6, 2)))
+    windows = Windows.of([run], 3, 2, valid_columns([run]) if encoding == "iela" else None)
+    parts = (replace(windows, targets=0 * windows.targets + y) for y in (9, validation_target))
+    schedule = Schedule(epochs=20, windows_per_epoch=16)
+    fit = partial(fit_network, *parts, 6 if encoding == "ff" else None, schedule)
+    expected, epochs.interrupted = fit(loop.Setup()), (1, 3, length)
+    resumed = despite_interruptions(partial(fit, loop.Setup(folder=tmp_path)))
+    assert epochs.stored == list(range(1, length + 1))
+    torch.testing.assert_close(resumed.state_dict(), expected.state_dict(), rtol=0, atol=0)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("size", "dimension", "at_least"), [(10, 10, 13), (30, 5, 21), (150, 10, 33), (120, 3, 33)]
@@ -88,8 +132,9 @@ def test_bergmann_hommel():
     )
 
 
-def test_the_study_can_express_the_whole_grid_and_runs_a_part(tmp_path):
+def test_the_study_can_express_the_whole_grid_and_resumes_a_part(epochs, tmp_path):
     assert Study.read(ROOT / "benchmarks/paper/whole.toml").model_count() == 14_880
+    assert Study.read(ROOT / "benchmarks/paper/settled.toml").model_count() == 9
     block = Block(
         settings=(7,),
         functions=(9,),
@@ -101,3 +146,8 @@ def test_the_study_can_express_the_whole_grid_and_runs_a_part(tmp_path):
     [errors] = run_study(study, tmp_path, Workers(1), "cpu").values()
     assert 0 < errors["summary"] < errors["B4"]
     assert errors["ffs"] > 0
+    whole, folder = epochs.stored, tmp_path / "interrupted"
+    epochs.stored, epochs.interrupted = [], (1, 3)
+    resumed = despite_interruptions(partial(run_study, study, folder, Workers(1), "cpu"))
+    assert ([*resumed.values()], epochs.stored) == ([errors], whole)
+    assert not any(path.is_dir() for path in folder.iterdir())

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from runwatch.common.types import Array
-from runwatch.display.tasks import tracked
 from runwatch.training.config import Schedule
-from runwatch.training.loop import Setup
+from runwatch.training.loop import Setup, remaining_epochs
 from runwatch.training.paper.data import Windows
 
 LEVELS: Array = np.r_[-8:16:0.125].round(3)
@@ -84,18 +83,38 @@ class _OnDevice:
         return torch.cat([network(self.inputs(part)) for part in chosen.split(_WINDOWS_AT_ONCE)])
 
 
+class _EarlyStopping(nn.Module):
+    """A network and its best epoch so far. As one module, they are stored together."""
+
+    def __init__(self, network: PaperLstm) -> None:
+        super().__init__()
+        self.latest, self.best = network, copy.deepcopy(network)
+        self.lowest_error = nn.Buffer(torch.tensor(math.inf))
+        self.epochs_in_vain = nn.Buffer(torch.tensor(0))
+
+    def note(self, error: Tensor) -> None:
+        if error < self.lowest_error:
+            self.best.load_state_dict(self.latest.state_dict())
+            self.lowest_error.copy_(error)
+            self.epochs_in_vain.zero_()
+        else:
+            self.epochs_in_vain.add_(1)
+
+
 def fit_network(
     training: Windows, validation: Windows, members: int | None, schedule: Schedule, setup: Setup
 ) -> PaperLstm:
     """Stops after a fifth of the epochs without progress, and keeps the best epoch's weights."""
     torch.manual_seed(setup.seed)
-    network = PaperLstm(training.features.shape[1], members).to(setup.device)
+    network = PaperLstm(training.features.shape[1], members)
+    stopping = _EarlyStopping(network).to(setup.device)
     optimizer = torch.optim.Adamax(network.parameters(), _LEARNING_RATE)
     loss = functional.mse_loss if schedule.loss == "mse" else functional.l1_loss
     learned, checked = _OnDevice(training, setup), _OnDevice(validation, setup)
     held = checked.sample(schedule.windows_per_epoch and 4 * schedule.windows_per_epoch)
-    lowest, best_epoch, best_weights = math.inf, 0, network.state_dict()
-    for epoch in tracked(range(schedule.epochs), "Training the forecaster", setup.progress):
+    for _ in remaining_epochs("forecaster", stopping, optimizer, schedule.epochs, setup):
+        if stopping.epochs_in_vain >= _PATIENCE * schedule.epochs:
+            break
         network.train()
         for batch in learned.sample(schedule.windows_per_epoch).split(_BATCH):
             optimizer.zero_grad()
@@ -103,12 +122,8 @@ def fit_network(
                 loss(network(learned.inputs(batch)), learned.targets[batch]) + network.penalty()
             ).backward()
             optimizer.step()
-        if (error := loss(checked.predict(network, held), checked.targets[held]).item()) < lowest:
-            lowest, best_epoch, best_weights = error, epoch, copy.deepcopy(network.state_dict())
-        elif epoch - best_epoch >= _PATIENCE * schedule.epochs:
-            break
-    network.load_state_dict(best_weights)
-    return network.eval()
+        stopping.note(loss(checked.predict(network, held), checked.targets[held]))
+    return (stopping.best if stopping.lowest_error.isfinite() else network).eval()
 
 
 def predict(network: PaperLstm, windows: Windows, setup: Setup) -> Array:
