@@ -1,16 +1,17 @@
 """What is known about a run, as policies see it."""
 
-import bisect
-import heapq
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.errors import ModelError
-from runwatch.common.promise import highest_tie, tolerance_for
+from runwatch.common.promise import tolerance_for
 from runwatch.common.types import Kind, Settings
+from runwatch.core.history import EarlierSearches, SignalIndex, better
 from runwatch.core.ledger import Ledger
 from runwatch.core.optima import Optima
 from runwatch.core.refinement import METHODS, Refinement, Tally
@@ -83,12 +84,12 @@ class RunState:
     """The local searches beside the population."""
     refined: float = math.inf
     """The lowest value that any of them found."""
+    best_refinement: Refinement | None = None
+    """The first to begin of those that found it."""
     tallies: dict[str, Tally] = field(
         default_factory=lambda: {method: Tally() for method in METHODS}
     )
     optima: Optima = field(default_factory=Optima)
-    _finished: list[Search] = field(default_factory=list)
-    """The earlier searches, best first: a long run has thousands."""
 
     evaluations = _from_ledger("evaluations", "How many the host and runwatch have made.")
     budget = _from_ledger("budget", "The smaller of the host's and yours; None without either.")
@@ -113,9 +114,14 @@ class RunState:
         return self.searches[-1]
 
     @property
+    def earlier(self) -> EarlierSearches:
+        self._earlier.catch_up(self.searches)
+        return self._earlier
+
+    @property
     def leader(self) -> Search:
         """The search that found the best value of all searches, or was about to."""
-        return min([*self._finished[:1], self.search], key=_rank)
+        return better(self.earlier.leader, self.search)
 
     @property
     def record(self) -> float:
@@ -135,7 +141,7 @@ class RunState:
     @property
     def deficit(self) -> float:
         """How far the current search lies behind the earlier ones and the refinements."""
-        if not (self._finished or self.refinements):
+        if len(self.searches) == 1 and not self.refinements:
             return 0.0
         best = self.search.trace.best
         return best - record if (record := self.record) < best else 0.0
@@ -160,8 +166,9 @@ class RunState:
         """
         if atol is None and rtol is None:
             atol, rtol = self.terms.atol, self.terms.rtol
-        spreads = (search.trace.first_spread for search in self.searches if search.feasible)
-        first_spread, lowest = next(filter(None, spreads), 0.0), self.ledger.lowest
+        search, lowest = self.search, self.ledger.lowest
+        own_spread = search.trace.first_spread if search.feasible else 0.0
+        first_spread = self.earlier.first_spread or own_spread
         if lowest == math.inf or (not first_spread and atol is None and rtol is None):
             return None
         return float(tolerance_for(lowest, first_spread, atol, rtol))
@@ -174,14 +181,11 @@ class RunState:
 
     def agreeing_searches(self, tolerance: float) -> int:
         """How many independent searches came within twice `tolerance` of the best value."""
-        ranked = heapq.merge(self._finished, [self.search], key=_rank)
-        lineages, close = set(), highest_tie(self.refined, tolerance)
-        for search in (s for s in ranked if s.feasible and not s.is_flat):
-            if search.reached > close:
-                break
-            close = min(close, highest_tie(search.reached, tolerance))
-            lineages.add(search.lineage)
-        return len(lineages)
+        return self.earlier.agreeing(self.search, self.refined, tolerance)
+
+    def signals_to(self, action: Action) -> Sequence[Signal]:
+        """Those with this action, taken or not, without the restarts that narrow a search."""
+        return self._signal_index.find(self.signals, action)
 
     def begin_search(self, signal: Signal) -> None:
         """Add the search that follows a restart."""
@@ -191,7 +195,6 @@ class RunState:
             search.is_independent = signal.narrows and self.search.is_independent
             search.lineage = (self.search if signal.narrows else self.leader).lineage
         self._close_search(signal)
-        bisect.insort(self._finished, self.search, key=_rank)
         self.searches.append(search)
 
     def _close_search(self, signal: Signal) -> None:
@@ -221,6 +224,14 @@ class RunState:
             return search.forecast(search.horizon(self.remaining))
         return search.forecast(generations * max(self.generation_cost, 1))
 
+    @cached_property
+    def _earlier(self) -> EarlierSearches:
+        return EarlierSearches()
 
-def _rank(search: Search) -> tuple[bool, float]:
-    return not search.feasible, search.reached
+    @cached_property
+    def _signal_index(self) -> SignalIndex:
+        return SignalIndex()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The digests are made again when they are needed."""
+        return {k: v for k, v in vars(self).items() if k not in ("_earlier", "_signal_index")}

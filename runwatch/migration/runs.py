@@ -16,7 +16,7 @@ from runwatch.runs._recording import Recorder
 
 _BOOKS = ("evaluations", "non_finite", "lowest", "violation", "best_x", "seconds")
 _COURSE = (
-    *("searches", "_finished", "signals", "generations", "generation_cost", "settings"),
+    *("searches", "signals", "generations", "generation_cost", "settings"),
     *("restarts_itself", "can_restart_near", "at_checkpoint"),
 )
 

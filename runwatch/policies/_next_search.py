@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runwatch.common.promise import highest_tie
 from runwatch.common.types import Array
+from runwatch.core.history import larger
 from runwatch.core.search import Search
 from runwatch.core.signal import Action, Signal
 from runwatch.core.state import RunState
@@ -14,6 +14,7 @@ from runwatch.encodings.checkpoint import Column
 from runwatch.encodings.trace import SMALLEST_POPULATION
 from runwatch.encodings.tuning import ADAPTIVE
 from runwatch.model.rules import RULES
+from runwatch.policies._streak import since_the_record
 
 
 class _Hops(NamedTuple):
@@ -22,7 +23,6 @@ class _Hops(NamedTuple):
 
 
 _FOR_SURVIVORS, _FOR_SAMPLES = _Hops(0.3, 2), _Hops(0.5, 1)
-_AFTER_A_RETURN, _AFTER_A_MISS = 2.0, 0.6
 _NARROWING = 0.05
 _NARROWEST = 1e-8
 _MOST_GROWTH = 16
@@ -43,7 +43,7 @@ def steered(signal: Signal, run: RunState, near: bool, grow: bool) -> Signal:
     """
     if signal.narrows:
         return replace(signal, settings=ADAPTIVE, population=adaptive_size(run))
-    turn = 1 + sum(signal.action is Action.RESTART and not signal.narrows for signal in run.signals)
+    turn = 1 + len(run.signals_to(Action.RESTART))
     signal = replace(signal, population=adaptive_size(run, min(turn, 20) if grow else 0))
     if turn % _TURNS_OF_A_ROUND == 0:
         return signal
@@ -55,8 +55,8 @@ def steered(signal: Signal, run: RunState, near: bool, grow: bool) -> Signal:
 
 
 def _best_position(run: RunState) -> Array | None:
-    if run.refined < run.leader.trace.best:
-        return min(run.refinements, key=lambda each: each.value).position
+    if run.best_refinement and run.refined < run.leader.trace.best:
+        return run.best_refinement.position
     return run.leader.best_position
 
 
@@ -74,11 +74,9 @@ def narrowed(signal: Signal, run: RunState) -> Signal:
 def placed(signal: Signal, run: RunState, tolerance: float) -> Signal:
     """Hop from the best point, but start from nothing now and then while that fails."""
     hops = _FOR_SURVIVORS if run.searches[0].keeps_its_best else _FOR_SAMPLES
-    failures = _since_the_record(run, tolerance)
-    is_time_for_fresh = (len(failures) + 1) % (hops.before_a_fresh_search + 1) == 0
-    # As in basin hopping, hops lengthen when they lead back and shorten when they end worse.
-    changes = [_AFTER_A_RETURN if is_back else _AFTER_A_MISS for hop, is_back in failures if hop]
-    radius = hops.first_radius * float(np.prod(changes))
+    streak = since_the_record(run, tolerance)
+    is_time_for_fresh = (streak.failures + 1) % (hops.before_a_fresh_search + 1) == 0
+    radius = hops.first_radius * streak.hop_factor
     if is_time_for_fresh or not _NARROWEST < radius < 1 or run.leader.best_position is None:
         return signal
     return _around(signal, run.leader, radius)
@@ -89,7 +87,7 @@ def sized(signal: Signal, run: RunState, tolerance: float) -> Signal:
     first, leader = run.searches[0], run.leader
     if run.search.size < SMALLEST_POPULATION:
         return signal
-    largest = max(reversed(run.searches), key=lambda search: search.size)
+    largest = larger(run.earlier.largest, run.search)
     can_grow = largest.size < _MOST_GROWTH * first.size and run.can_afford(4 * largest.length)
     if not first.keeps_its_best:
         return replace(signal, population=largest.size * (2 if can_grow else 1))
@@ -104,13 +102,3 @@ def _narrowed_radius(search: Search) -> float:
 
 def _around(signal: Signal, search: Search, radius: float) -> Signal:
     return replace(signal, centre=tuple(np.array(search.best_position).tolist()), radius=radius)
-
-
-def _since_the_record(run: RunState, tolerance: float) -> list[tuple[bool, bool]]:
-    """For each later search, with those that narrowed it: was it a hop, and did it tie?"""
-    close, found = highest_tie(run.leader.trace.best, tolerance), list[tuple[bool, bool]]()
-    for search in run.searches:
-        is_hop, has_tied = found.pop() if search.is_narrowed else (search.radius < 1, False)
-        found.append((is_hop, has_tied or search.trace.best <= close))
-    record = [has_tied for _, has_tied in found].index(True)
-    return found[record + 1 :]

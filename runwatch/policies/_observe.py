@@ -35,7 +35,7 @@ class Observe:
         return self.policy.notes(run) if hasattr(self.policy, "notes") else ()
 
     def decide(self, run: RunState) -> Signal | None:
-        if run.signals and any(signal.action is Action.STOP for signal in run.signals):
+        if run.signals and run.signals_to(Action.STOP):
             return None
         signal = self.policy.decide(run)
         return replace(signal, taken=False) if signal and signal.action is Action.STOP else None

@@ -1,5 +1,7 @@
 """When to widen CMA-ES, which adapts its step size well for as long as it has a slope to follow."""
 
+import bisect
+
 from runwatch.common.promise import highest_tie
 from runwatch.core.signal import Action, Signal
 from runwatch.core.state import RunState
@@ -47,10 +49,6 @@ def out_of_optimum(run: RunState) -> Widening | None:
 
 
 def _earlier(run: RunState) -> list[Signal]:
-    return [
-        signal
-        for signal in run.signals
-        if signal.action is Action.RETUNE
-        and signal.taken
-        and signal.evaluations > run.search.started_at
-    ]
+    retunes = run.signals_to(Action.RETUNE)
+    first = bisect.bisect_right(retunes, run.search.started_at, key=lambda each: each.evaluations)
+    return [signal for signal in retunes[first:] if signal.taken]

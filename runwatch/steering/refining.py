@@ -64,7 +64,9 @@ class Refiner:
             values = results.feasible_values
             if (lowest := values.item(leader := int(values.argmin()))) < own.value:
                 own.value, own.position = lowest, points[leader]
-                run.refined = min(run.refined, lowest)
+                best = run.best_refinement or own
+                if (lowest, own.began_at) <= (best.value, best.began_at):
+                    run.refined, run.best_refinement = lowest, own
             engine.reconsider(limits_only=True)
             points = advanced(job, results)
         _conclude(own, points, run)
