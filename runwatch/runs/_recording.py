@@ -20,6 +20,8 @@ from runwatch.core.state import RunState
 from runwatch.runs._file import pack, prepare, transaction, write_run
 
 _SECONDS_BETWEEN_WRITES = 1.0
+_SIGNALS_PER_SECOND = 1000
+"""Each write holds all signals, so a run with more than this is written less often."""
 _NUMBERS_BETWEEN_WRITES = 2_000_000
 
 
@@ -130,7 +132,8 @@ class Recorder:
 
     def _flush(self) -> None:
         self._journal.flush()
-        self._due, self._numbers = time.monotonic() + _SECONDS_BETWEEN_WRITES, 0
+        pause = max(_SECONDS_BETWEEN_WRITES, len(self._journal.run.signals) / _SIGNALS_PER_SECOND)
+        self._due, self._numbers = time.monotonic() + pause, 0
 
     def __getstate__(self) -> Journal:
         with suppress(RunFileError):  # The checkpoint then carries what is not yet written.
