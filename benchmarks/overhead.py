@@ -17,12 +17,13 @@ import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
 
 from benchmarks.common import RESAMPLES, print_table, with_interval
-from runwatch import Monitor, report, watch
+from runwatch import Action, Monitor, Restart, RunState, Signal, Stop, report, watch
 from runwatch.training.corpus.problem import bbob
 from tests.adapters import hosts
 
 _REPEATS = 7
 _PAIRS = 31
+_RESTARTS = 3000
 _PROBLEMS = (1, 3, 8, 10, 15, 21)
 _GENERATIONS = {"nevergrad": 60, "optuna": 30}
 _DEFAULT_SIZES = {"scipy": 150, "scipy-vectorized": 150, "pymoo-de": 100, "mealpy-de": 100}
@@ -137,6 +138,46 @@ def report_steering() -> None:
     print_table("Steered scipy against bare, for each evaluation", ["", "variables", "time"], rows)
 
 
+class _OverruledStop(Stop):
+    def decide(self, run: RunState) -> None:
+        super().decide(run)
+
+
+class _Stopwatch:
+    """Notes the CPU time, evaluations and refinements at each restart, until it has enough."""
+
+    def __init__(self) -> None:
+        self.laps: list[tuple[float, int, int]] = []
+
+    def decide(self, run: RunState) -> Signal | None:
+        if len(run.searches) > len(self.laps):
+            self.laps.append((time.process_time(), run.evaluations, len(run.refinements)))
+        return Signal(Action.STOP) if len(self.laps) > _RESTARTS else None
+
+
+def _ripples(columns: np.ndarray) -> np.ndarray:
+    return (np.sin(columns) * np.sin(0.37 * columns**2)).sum(axis=0)
+
+
+def report_restarts() -> None:
+    """Short searches among thousands of optima. Under "auto" they keep their size, to be alike."""
+    auto, rows, tenth = ["auto", Restart(grow=False), _OverruledStop()], [], _RESTARTS // 10
+    settings = {"vectorized": True, "updating": "deferred", "polish": False, "popsize": 3}
+    for name, policies, record in (
+        ("restart", ["restart"], None),
+        ("auto", auto, None),
+        ("auto, recorded", auto, "restarts.db"),
+    ):
+        clock = _Stopwatch()
+        solve = watch(differential_evolution, [*policies, clock], atol=1, record=record)
+        solve(_ripples, [(-30, 30)] * 2, maxiter=10**8, rng=0, **settings)
+        seconds, evaluations, _ = np.diff(clock.laps[::tenth], axis=0)[[0, -1]].T
+        each = [*(1e3 * seconds / tenth), *(1e6 * seconds / evaluations)]
+        rows.append([name, f"{clock.laps[-1][2]:,}", *(f"{figure:.1f}" for figure in each)])
+    header = "policy", "refinements", "ms, first", "ms, last", "us per evaluation, first", "last"
+    print_table(f"A restart in the first and the last tenth of {_RESTARTS:,}", header, rows)
+
+
 def report_optuna_callback() -> None:
     """optuna copies each trial for each callback, whatever the callback does."""
     import optuna
@@ -212,4 +253,5 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch, chdir(scratch), warnings.catch_warnings(action="ignore"):
         for part in (report_update, report_start, report_scaling, report_steering, report_hosts):
             part()
+        report_restarts()
         report_optuna_callback()
