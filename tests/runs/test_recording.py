@@ -3,6 +3,7 @@ import pickle
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.optimize import differential_evolution
 
-from runwatch import Monitor, RunFileError, report, watch
+from runwatch import Action, Monitor, RunFileError, Signal, report, watch
 from runwatch.core.generation import Generation
 from runwatch.runs import _file, read_runs, replay
 from tests.support import DATA, At, generations, monitored, rastrigin
@@ -163,3 +164,15 @@ def test_a_forked_child_leaves_the_record_to_its_parent():
     each = "if generation == 20: os.wait() if os.fork() else sys.exit(monitor.report().restarts)"
     python("import os" + LOOP.format(count=40, dimension=2, each=each)).communicate(timeout=60)
     assert [len(list(run.generations())) for run in read_runs("runs.db")] == [40]
+
+
+@pytest.mark.parametrize(("restarts", "recorded"), [(0, 8), (5000, 4)])
+def test_a_run_with_thousands_of_signals_is_written_less_often(restarts, recorded, monkeypatch):
+    monitor = Monitor("observe", record="runs.db")
+    monitor.run.signals += [Signal(Action.RESTART)] * restarts
+    for now in (1000, 1002):
+        monkeypatch.setattr(time, "monotonic", lambda now=now: now)
+        monitor.update([1, 2, 3, 4])
+    assert read_runs("runs.db")[0].evaluations == recorded
+    monitor.report()
+    assert read_runs("runs.db")[0].evaluations == 8
