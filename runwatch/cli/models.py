@@ -125,8 +125,7 @@ def evaluate(
     columns: Columns,
 ) -> None:
     """Measure a model's forecasts against baselines, their calibration, and its stops."""
-    folder = None if model == "shipped" else model
     result = training.evaluate(
-        folder, runs, atol=atol, rtol=rtol, maximize=maximize, columns=columns
+        model, runs, atol=atol, rtol=rtol, maximize=maximize, columns=columns
     )
     print(json.dumps(result.to_dict(), indent=1) if as_json else result)

@@ -61,7 +61,8 @@ class Prospects:
         if self._log:
             forecast = forecast.mixed_with(self._log.forecast(evaluations))
         if self.evidence.is_confirmed:  # Neither of them sees that.
-            return forecast.at_most(self._chance_of_a_record(evaluations) / self.evidence.agreeing)
+            confirmations = max(self.evidence.agreeing, 2)
+            return forecast.at_most(self._chance_of_a_record(evaluations) / confirmations)
         return forecast
 
     def evaluations_to_gain(self, gain: float) -> float:

@@ -103,7 +103,8 @@ class Search:
     @property
     def spread(self) -> float:
         """How far the median value lies above the best, at the latest checkpoint."""
-        return self.trace.rows.item(-1, Column.MEDIAN) - self.trace.best
+        rows = self.trace.rows
+        return rows.item(-1, Column.MEDIAN) - self.trace.best if len(rows) else math.inf
 
     @property
     def recent_gain(self) -> float:

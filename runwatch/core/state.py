@@ -9,8 +9,8 @@ from typing import Any
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.errors import ModelError
-from runwatch.common.promise import tolerance_for
-from runwatch.common.types import Kind, Settings
+from runwatch.common.promise import FLOOR, REFINED_FLOOR, tolerance_for
+from runwatch.common.types import Array, Kind, Settings
 from runwatch.core.history import EarlierSearches, SignalIndex, better
 from runwatch.core.ledger import Ledger
 from runwatch.core.optima import Optima
@@ -129,6 +129,13 @@ class RunState:
         return min(self.leader.reached, self.refined)
 
     @property
+    def record_position(self) -> Array | None:
+        """Where that was found, as numbers, if the host shows positions."""
+        if self.best_refinement and self.refined < self.leader.trace.best:
+            return self.best_refinement.position
+        return self.leader.best_position
+
+    @property
     def is_refined(self) -> bool:
         """Whether local searches run beside the population."""
         return Action.REFINE in self.actions
@@ -171,7 +178,8 @@ class RunState:
         first_spread = self.earlier.first_spread or own_spread
         if lowest == math.inf or (not first_spread and atol is None and rtol is None):
             return None
-        return float(tolerance_for(lowest, first_spread, atol, rtol))
+        floor = REFINED_FLOOR if self.is_refined else FLOOR
+        return float(tolerance_for(lowest, first_spread, atol, rtol, floor))
 
     def awaits_schedule(self, tolerance: float) -> bool:
         """Whether a pause proves nothing, since the host keeps its small steps for later."""

@@ -69,6 +69,9 @@ def _trust(report: Advice) -> Iterator[str]:
     evidence, found = report.evidence, []
     if not report.records or all(search.is_flat for search in report.searches):
         return
+    if evidence.has_vanished:
+        yield "Evidence: the value has fallen to 0, which is most likely the least that it can be."
+        return
     if evidence.searches > 1:
         found.append(
             f"{evidence.agreeing_searches} of the {evidence.searches} independent searches"

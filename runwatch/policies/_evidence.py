@@ -44,14 +44,6 @@ class Evidence(NamedTuple):
     agree: float
     """The logarithm of one more than all tries that led to the best value."""
 
-    @property
-    def finds(self) -> int:
-        return round(math.expm1(self.agree))
-
-    @property
-    def tries(self) -> int:
-        return round(sum(map(math.expm1, self[:5])))
-
 
 class Ending(NamedTuple):
     """The weights, and the sum up to which a stop keeps each risk over whole runs."""

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runwatch.common.types import Array
 from runwatch.core.history import larger
 from runwatch.core.search import Search
 from runwatch.core.signal import Action, Signal
@@ -49,15 +48,9 @@ def steered(signal: Signal, run: RunState, near: bool, grow: bool) -> Signal:
         return signal
     if run.space and run.space.is_open:  # The user's start may have been too narrow.
         signal = replace(signal, radius=_WIDENING ** (1 + turn // 2 % 3))
-    if near and turn % 2 and (best := _best_position(run)) is not None:
+    if near and turn % 2 and (best := run.record_position) is not None:
         signal = replace(signal, centre=tuple(best.tolist()), radius=RULES.hop_radius)
     return replace(signal, settings=ADAPTIVE)
-
-
-def _best_position(run: RunState) -> Array | None:
-    if run.best_refinement and run.refined < run.leader.trace.best:
-        return run.best_refinement.position
-    return run.leader.best_position
 
 
 def is_wide(search: Search) -> bool:

@@ -8,6 +8,7 @@ from pydantic.dataclasses import dataclass
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.promise import OPEN_ENDED_MULTIPLE, USUAL_RISK
+from runwatch.core.evidence import has_vanished
 from runwatch.core.signal import Action, Reason, Signal
 from runwatch.core.state import RunState, Terms
 from runwatch.encodings.checkpoint import Column
@@ -59,14 +60,13 @@ class Stop:
         if tolerance is None or (evidence := _evidence.gather(run, tolerance)) is None:
             return None
         ending = _evidence.ending_for(run)
-        if ending.doubt(evidence) > ending.threshold(self._risk(run)):
+        threshold = ending.threshold(self._risk(run))
+        stall = -run.evaluations * math.expm1(-evidence.stall)
+        stays_at_zero = threshold > -math.inf and 2 * stall >= run.evaluations and has_vanished(run)
+        if ending.doubt(evidence) > threshold and not stays_at_zero:
             return None
-        message = (
-            f"{evidence.finds} of {evidence.tries} independent tries led to the best value, and "
-            f"the last {-run.evaluations * math.expm1(-evidence.stall):,.0f} evaluations "
-            f"gained less than {tolerance:.3g}"
-        )
-        is_converged = evidence.finds or _has_gathered(run, tolerance)
+        message = f"the last {stall:,.0f} evaluations gained less than {tolerance:.3g}"
+        is_converged = stays_at_zero or evidence.agree > 0 or _has_gathered(run, tolerance)
         return Signal(
             Action.STOP, message, Reason.CONVERGED if is_converged else Reason.STUCK, tolerance
         )

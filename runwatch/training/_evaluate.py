@@ -104,13 +104,16 @@ def evaluate(
     """Measure a model's forecasts and stops on stored runs. This needs no extra.
 
     Args:
-        model: A folder that `train` wrote, or None for the shipped model.
+        model: A folder that `train` wrote, or "shipped".
         runs: Run files or logs.
         atol, rtol: The tolerance at which stops are scored; by default three usual ones.
         maximize, columns: As for `read_runs`.
     """
     tolerances = _tolerances(Stop(atol=atol, rtol=rtol))
-    loaded, stored = load_model(model), read_runs(runs, maximize, columns)
+    loaded, stored = (
+        load_model(None if model == "shipped" else model),
+        read_runs(runs, maximize, columns),
+    )
     if loaded.manifest.encoding != "summary":
         return evaluate_fixed_horizon(loaded, stored)
     # The first episode of a run is its first search, as it was seen.

@@ -15,7 +15,7 @@ from runwatch.common.types import Array, Kind, View
 from runwatch.encodings.checkpoint import view_of
 from runwatch.encodings.summary import Summary
 from runwatch.model.graph import Model
-from runwatch.model.manifest import Calibration
+from runwatch.model.manifest import Calibration, Thresholds
 from runwatch.training.decisions import STANDARD_TOLERANCES, Decisions, Tolerance, draw_tolerance
 from runwatch.training.episodes import Episode
 from runwatch.training.examples import Corpus
@@ -64,7 +64,8 @@ class Tally:
             # A user has one optimizer, budget and tolerance, so the risk must hold for each mix.
             labels = episode.optimizer, "short" if episode.is_short else "long", tolerance
             mixes = product(*((None, label) for label in labels))
-            for group in (episode.family, *mixes):
+            groups: list[Group] = [episode.family, *mixes]
+            for group in groups:
                 self._add(group, 1, np.array(outcome, np.int32))
                 seen.add(group)
         self.runs.update(seen)
@@ -118,11 +119,12 @@ def calibrate(model: Model, corpus: Corpus, seed: int, workers: Workers) -> Cali
             for name, open_ended in (("budgeted", False), ("open_ended", True))
         }
 
+    kinds = sorted({key.kind for key in tallies if key.kind})
     sample = list(corpus.thinned(_SHARDS_FOR_TEMPERATURE))
     return Calibration(
         risks=RISKS,
         temperature=_temperature(model, sample, np.random.default_rng(seed)),
-        by_kind={k: thresholds(k) for k in sorted({key.kind for key in tallies if key.kind})},
+        by_kind={kind: Thresholds(**thresholds(kind)) for kind in kinds},
         runs=max((tally.runs[_ALL] for tally in tallies.values()), default=0),
         **thresholds(None),
     )

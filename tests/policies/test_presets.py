@@ -79,3 +79,26 @@ def test_a_misspelt_option_is_named_with_the_likely_one():
 def test_only_a_policy_object_can_be_observed(policy):
     with pytest.raises(TypeError, match="Pass a policy object"):
         Observe(policy)
+
+
+@pytest.mark.parametrize("preset", ["fast", "auto"])
+def test_a_value_that_falls_to_zero_needs_no_second_try(preset):
+    def at_zero(x):
+        return 30 + np.sum(x * x - 10 * np.cos(2 * np.pi * x))
+
+    found = report(watch(differential_evolution, preset)(at_zero, BOX * 3, rng=0))
+    assert (found.reason, found.best_value) == (Reason.CONVERGED, pytest.approx(0, abs=1e-10))
+    assert found.evaluations < differential_evolution(at_zero, BOX * 3, rng=0).nfev / 2
+    assert "fallen to 0" in str(found)
+    assert not found.still_improving
+
+
+@pytest.mark.parametrize(
+    ("objective", "bounds"),
+    [(np.sum, [(0, 1)] * 2), (lambda x: 1e-12 * rosen(x) / (1 + rosen(x)) + (x[0] > 0), BOX * 2)],
+    ids=["on a bound", "on a plateau"],
+)
+def test_zero_proves_nothing_where_it_comes_easily(objective, bounds):
+    found = report(watch(differential_evolution, "fast", budget=600)(objective, bounds, rng=0))
+    assert found.best_value < 1e-10
+    assert not found.evidence.has_vanished

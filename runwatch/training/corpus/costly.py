@@ -65,7 +65,7 @@ def _constraints(problem: Problem, rng: Generator) -> Problem:
 def _choices(problem: Problem, rng: Generator) -> Problem:
     """Some variables pick one of a few values, which are in no order."""
     number, width = rng.integers(2, 7), problem.upper - problem.lower
-    values, is_choice = problem.sample(number, rng), rng.random(problem.dimension) < 0.4
+    values, is_choice = problem.sample(int(number), rng), rng.random(problem.dimension) < 0.4
 
     def decode(points: Array) -> Array:
         picked = ((points - problem.lower) / width * number).astype(int).clip(0, number - 1)
