@@ -106,7 +106,7 @@ def evaluate(
     Args:
         model: A folder that `train` wrote, or "shipped".
         runs: Run files or logs.
-        atol, rtol: The tolerance at which stops are scored; by default three usual ones.
+        atol, rtol: The tolerance at which stops are scored; by default four usual ones.
         maximize, columns: As for `read_runs`.
     """
     tolerances = _tolerances(Stop(atol=atol, rtol=rtol))

@@ -110,6 +110,20 @@ _AWKWARD_VALIDATION = {
     "constrained-capped-risk": finance.capped_risk,
 }
 
+_KINKED_VALIDATION = {
+    f"{draw.__name__.replace('_', '-')}-{dimension}d": _sized(draw, dimension)
+    for draw, dimensions in {
+        applied.allocation: (6, 9, 13, 17, 24),
+        applied.inventory: (8, 14, 22),
+        applied.filter_design: (8, 16),
+        applied.packing: (10, 18),
+        applied.clustering: (10, 16),
+        applied.robot_arm: (10, 20),
+    }.items()
+    for dimension in dimensions
+}
+"""Penalties, absolute values and worst cases, in more variables than the applied suite has."""
+
 _AWKWARD_TEST = {
     "noisy-chirp": noisy(curves.chirp, 0.05),
     "noisy-expected-shortfall": noisy(finance.expected_shortfall, 0.01),
@@ -129,6 +143,7 @@ SUITES: dict[str, dict[str, Family]] = {
     "applied-validation": _APPLIED_VALIDATION,
     "rugged-validation": RUGGED,
     "awkward-validation": _AWKWARD_VALIDATION,
+    "kinked-validation": _KINKED_VALIDATION,
     "applied-test": _APPLIED_TEST,
     "awkward-test": _AWKWARD_TEST,
 }
