@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,7 @@ class Table(Layout):
             skip_blank_lines=False,
             skipinitialspace=" " in text,  # It slows the parser by a sixth.
             low_memory=False,
-            float_precision="round_trip",  # Or older pandas keeps 17 digits, leading zeros too.
+            **_for_exact_floats(),
         )
         doubtful = frame[str(last)].isna().to_numpy() | frame[str(surplus)].notna().to_numpy()
         cells = {place: _strings(frame[str(place)]) for place in textual}
@@ -170,6 +171,15 @@ class Table(Layout):
 
     def _begins_like_a_row(self, line: str) -> bool:
         return self.delimiter != SPACES and any(map(is_number, split(line, self.delimiter)[:-1]))
+
+
+@cache
+def _for_exact_floats() -> dict[str, Any]:
+    """Older pandas keeps 17 digits, leading zeros among them. Newer pandas deprecates the cure."""
+    import pandas as pd
+
+    is_exact = pd.read_csv(io.StringIO("x\n0.00000000000000001234")).iat[0, 0] == 1.234e-17
+    return {} if is_exact else {"float_precision": "round_trip"}
 
 
 def _strings(column: Any) -> Array:
