@@ -16,6 +16,8 @@ from runwatch.training.corpus import hosts
 from runwatch.training.corpus.hosts import Job
 
 _ENDLESS = 10**6
+_FAILURE = 1e30
+"""For hosts that cannot take a value that is not finite."""
 _SCHEDULED = (
     *("MVO.OriginalMVO", "PSO.LDW_PSO", "GWO.OriginalGWO", "WOA.OriginalWOA", "SCA.OriginalSCA"),
     *("HHO.OriginalHHO", "EO.OriginalEO", "MFO.OriginalMFO", "SSO.OriginalSSO", "AO.OriginalAO"),
@@ -62,7 +64,8 @@ def _mealpy(names: tuple[str, ...]) -> Callable[[Job], None]:
         problem, size = job.problem, job.population or 20
         model = attrgetter(_in_turn(names, job))(mealpy)(job.budget // size - 1, size)
         bounds = mealpy.FloatVar(problem.lower, problem.upper)
-        described = {"obj_func": problem, "bounds": bounds, "minmax": "min", "log_to": None}
+        finite = lambda x: np.fmin(problem(x), _FAILURE)  # noqa: E731
+        described = {"obj_func": finite, "bounds": bounds, "minmax": "min", "log_to": None}
         job.watch(model).solve(described, seed=job.seed)
 
     return run
@@ -77,7 +80,7 @@ def _cmaes(job: Job) -> None:
     strategy = job.watch(cmaes.CMA(start, 0.25, bounds=box, seed=job.seed))
     for _ in range(job.budget // strategy.population_size):
         points = np.array([strategy.ask() for _ in range(strategy.population_size)])
-        strategy.tell(list(zip(points, problem.evaluate(points).clip(max=1e30), strict=True)))
+        strategy.tell(list(zip(points, problem.evaluate(points).clip(max=_FAILURE), strict=True)))
 
 
 def _through_objective(solve: Callable[[Callable, list, Job], object]) -> Callable[[Job], None]:
