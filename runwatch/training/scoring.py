@@ -193,5 +193,5 @@ def stop_outcomes(
         for index, decisions in enumerate(choices):
             stops = np.array([decisions.first_stops(scores[k][index], at) for k, at in rules])
             found.append((stops < len(decisions.at), *decisions.outcomes(stops)))
-    shape = len(episodes), len(tolerances), len(risks)
-    return StopOutcomes(*(np.reshape(column, shape) for column in zip(*found, strict=True)))
+    shape = len(episodes), len(tolerances), len(StopOutcomes._fields), len(risks)
+    return StopOutcomes(*np.moveaxis(np.reshape(found, shape), 2, 0))
