@@ -13,7 +13,7 @@ from runwatch import watch
 from runwatch.model.rules import RULES
 from runwatch.training.corpus.problem import Problem
 
-VALIDATION = ("applied-validation", "rugged-validation", "awkward-validation", "kinked-validation")
+VALIDATION = ("applied-validation", "rugged-validation", "awkward-validation")
 STEERING = {"fast": ["retune", "refine"], "auto": ["restart", "retune", "refine"]}
 """Each preset without its `Stop`."""
 _FAILURE = 3

@@ -22,6 +22,8 @@ CORPUS = {
     "ga": 2000,
     "cma": 2500,
     "scheduled": 5000,
+    "besieging": 1200,
+    "resetting": 1500,
     "steady": 2500,
     "local search": 1000,
     "annealing": 1200,

@@ -163,8 +163,32 @@ def jitter(own: Heuristic) -> Array:
     return own.leaders[0] + radius * own.width * own.uniform(-1)
 
 
-ON_A_SCHEDULE: tuple[Move, ...] = encircle, spiral, oscillate, tunnel, follow, cool, seed, switch
-STEADY: tuple[Move, ...] = forage, improvise, teach, fly, estimate, jitter
+def besiege(own: Heuristic) -> Array:
+    """Hawks gather on the best point early, and then dive in steps that shrink until the end."""
+    best, energy = own.leaders[0], 2 * own.left * own.uniform(-1, per_member=True)
+    stretch = np.where(own.uniform(per_member=True) < 0.5, 1, own.uniform(0, 2, per_member=True))
+    dives = own.uniform(per_member=True) < 0.3 * own.settings["shape"]
+    tail = dives * 1e-3 * own.width * own.rng.standard_t(1.5, own.positions.shape)
+    return best - energy * np.abs(stretch * best - own.positions) + tail
+
+
+def reset(own: Heuristic) -> Array:
+    """Simple GAs and biogeography: all grow alike, and gain when a variable is drawn afresh."""
+    size, dimension = own.positions.shape
+    left, right = own.rng.integers(size, size=(2, size, dimension))
+    donors = np.where(own.values[left] < own.values[right], left, right)
+    children = np.take_along_axis(own.positions, donors, axis=0)
+    is_fresh = own.uniform() < 10 ** (-1.2 - 1.2 * own.settings["shape"])
+    return np.where(is_fresh, own.problem.sample(size, own.rng), children)
+
+
+MOVES: dict[str, tuple[Move, ...]] = {
+    "scheduled": (encircle, spiral, oscillate, tunnel, follow, cool, seed, switch),
+    "steady": (forage, improvise, teach, fly, estimate, jitter),
+    "besieging": (besiege,),
+    "resetting": (reset,),
+}
+"""The last two look converged long before they are, so each is calibrated by itself."""
 
 
 class ScheduledSwarm(ParticleSwarm):

@@ -38,6 +38,8 @@ OPTIMIZERS = {
     "ga": _Source("ga"),
     "cma": _Source("cma"),
     "scheduled": _Source("scheduled", STREAM_LENGTH),
+    "besieging": _Source("scheduled", STREAM_LENGTH),
+    "resetting": _Source("ga", 50_000),
     "steady": _Source(None, 50_000),
     **dict.fromkeys(SEQUENTIAL, _Source(None, 6000)),
     "scipy-de": _Source("de", 50_000, 150),
@@ -87,7 +89,7 @@ def draw_run(optimizer: str, split: Split, rng: Generator) -> list[Episode]:
         HOSTS[optimizer](job)
     else:
         budget = budget_for(size := round(log_uniform(10, 100, rng)))
-        stepper = variants.draw_heuristic(problem, size, budget, source.kind == "scheduled", rng)
+        stepper = variants.draw_heuristic(optimizer, problem, size, budget, rng)
         variants.run_stepper(stepper, budget, views.observe)
     return views.episodes(optimizer, source.kind)
 

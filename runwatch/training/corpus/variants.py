@@ -110,13 +110,14 @@ STEPPERS = {
 
 
 def draw_heuristic(
-    problem: Problem, size: int, budget: int, has_schedule: bool, rng: Generator
+    name: str, problem: Problem, size: int, budget: int, rng: Generator
 ) -> steppers.Stepper:
     settings = {"budget": budget, "bounds": pick(["clip", "clip", "resample"], rng)}
+    has_schedule = name == "scheduled"
     if has_schedule and rng.random() < 0.25:
         first, last = pick(_SCHEDULES, rng)
         return heuristics.ScheduledSwarm(problem, size, rng, first=first, last=last, **settings)
-    move = pick(heuristics.ON_A_SCHEDULE if has_schedule else heuristics.STEADY, rng)
+    move = pick(heuristics.MOVES[name], rng)
     keeps = pick(["better", "better", "best", *["new"] * has_schedule], rng)
     return heuristics.Heuristic(
         problem, size, rng, move=move, keeps=keeps, shape=rng.random(), **settings
