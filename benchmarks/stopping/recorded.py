@@ -35,21 +35,21 @@ class Entry(NamedTuple):
     short_seeds: int
     population: int | None = None
     short_budgets: tuple[int, ...] = _SHORT_BUDGETS
-    most_variables: int = 1000
+    most_variables: int = 40
 
 
 OPTIMIZERS = {
-    "scipy-de": Entry(150_000, 2, 2, 150),
-    "pyswarms": Entry(30_000, 3, 2, 30),
-    "pycma": Entry(10_000, 2, 2),
-    "cmaes": Entry(8000, 1, 1, most_variables=40),
-    "pygmo-sade": Entry(30_000, 2, 1, 30),
-    "pygmo-others": Entry(20_000, 2, 2, 20, most_variables=40),
-    "pymoo-de": Entry(20_000, 2, 3, 40),
+    "scipy-de": Entry(150_000, 2, 2, 150, most_variables=240),
+    "pyswarms": Entry(30_000, 3, 2, 30, most_variables=240),
+    "pycma": Entry(10_000, 2, 2, most_variables=240),
+    "cmaes": Entry(8000, 1, 1),
+    "pygmo-sade": Entry(30_000, 2, 1, 30, most_variables=240),
+    "pygmo-others": Entry(20_000, 2, 2, 20),
+    "pymoo-de": Entry(16_000, 2, 3, 40),
     "pymoo-ga": Entry(16_000, 2, 2, 40),
     "pymoo-pso": Entry(15_000, 3, 2),
-    "nevergrad-twopointsde": Entry(9000, 1, 1),
-    "nevergrad-pso": Entry(8000, 1, 1),
+    "nevergrad-twopointsde": Entry(6000, 1, 1),
+    "nevergrad-pso": Entry(6000, 1, 1),
     "nevergrad-cma": Entry(4000, 1, 1),
     "nevergrad-ngopt": Entry(0, 0, 1, short_budgets=(200, 400), most_variables=12),
     "optuna-tpe": Entry(0, 0, 3, short_budgets=(100, 200, 400), most_variables=12),
@@ -59,7 +59,7 @@ OPTIMIZERS = {
     "mealpy-others": Entry(9000, 2, 2, 30),
     "objective-annealing": Entry(6000, 1, 1),
     "objective-basinhopping": Entry(6000, 2, 2),
-    "objective-direct": Entry(6000, 1, 1, most_variables=40),
+    "objective-direct": Entry(6000, 1, 1),
     "objective-shgo": Entry(0, 0, 2, short_budgets=(500, 3000), most_variables=4),
     "objective-niapy": Entry(6000, 1, 1),
 }
