@@ -1,6 +1,7 @@
 """The runs that the fits learn from: scipy under a policy, through the real executor."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,12 +61,15 @@ def reference_value(preset: str, problem: Problem, seed: int, budget: int) -> fl
     return solve_in_batches(differential_evolution, mended, seed, **settings).fun
 
 
-def _steered(problem: Problem, budget: int, seed: int) -> None:
-    solve = watch(differential_evolution, STEERING["auto"], budget=max(budget, 1000))
+def _steered(policies: list[str], problem: Problem, budget: int, seed: int) -> None:
+    solve = watch(differential_evolution, policies, budget=max(budget, 1000))
     solve_in_batches(solve, problem, seed)
 
 
-def log_cost(fixture: Fixture, targets: np.ndarray, seed: int, rules: dict) -> float:
+def log_cost(
+    fixture: Fixture, targets: np.ndarray, seed: int, rules: dict, only_restart: bool = False
+) -> float:
     vars(RULES).update(rules)
-    spent, solved = costs(play(_steered, fixture.build(), seed, targets[-1]), targets)
+    solve = partial(_steered, ["restart"] if only_restart else STEERING["auto"])
+    spent, solved = costs(play(solve, fixture.build(), seed, targets[-1]), targets)
     return float(np.log(spent * np.where(solved, 1, _FAILURE)).mean())

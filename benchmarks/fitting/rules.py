@@ -21,26 +21,37 @@ _WIDE, _NARROW = 0.9, 0.3
 """How far a number is scattered either way, as a logarithm."""
 _SENSITIVE = (
     *("size", "size_per_variable", "growth", "pressure", "cma_size", "cma_growth", "cma_speed"),
-    *("cma_wide", "cma_near", "short"),
+    *("cma_wide", "cma_near", "short", "leader_is_done", "after_a_return", "after_a_miss"),
 )
-_AT_LEAST_ONE = ("growth", "cma_growth", "pressure")
+_AT_LEAST_ONE = ("growth", "cma_growth", "pressure", "after_a_return")
+_FIRST_OF_RESTART = "leader_is_done"
 
 
 def _moved(rules: dict, logs: np.ndarray) -> dict:
     moved = {name: rules[name] * np.exp(log) for name, log in zip(rules, logs, strict=True)}
-    return moved | {name: max(moved[name], 1.0) for name in _AT_LEAST_ONE}
+    return {n: max(value, 1.0) if n in _AT_LEAST_ONE else value for n, value in moved.items()}
 
 
-def main(pairs: int = 10, seed: int = 0, jobs: int = -1, write: bool = False) -> None:
-    """Each problem gets `pairs` pairs of runs, which share a seed and have opposite changes."""
-    rules, rng = asdict(RULES), np.random.default_rng(seed)
+def main(
+    pairs: int = 10, seed: int = 0, restart: bool = False, jobs: int = -1, write: bool = False
+) -> None:
+    """Each problem gets `pairs` pairs of runs, which share a seed and have opposite changes.
+
+    With --restart it fits the numbers of `Restart`, under that policy alone; else all others.
+    """
+    shipped, rng = asdict(RULES), np.random.default_rng(seed)
+    names = list(shipped)
+    split = names.index(_FIRST_OF_RESTART)
+    rules = {name: shipped[name] for name in (names[split:] if restart else names[:split])}
     widths = np.array([_NARROW if name in _SENSITIVE else _WIDE for name in rules])
     problems = fitting_fixtures()
     targets = {suite: standards(suite) for suite in {fixture.suite for fixture in problems}}
     tasks = [(fixture, 1000 * (seed + 1) + pair) for pair in range(pairs) for fixture in problems]
     signs = rng.choice([-1, 1], (len(tasks), len(rules)))
     found = Parallel(jobs, batch_size=1)(
-        delayed(log_cost)(f, targets[f.suite][f.name].targets, s, _moved(rules, way * row * widths))
+        delayed(log_cost)(
+            f, targets[f.suite][f.name].targets, s, _moved(rules, way * row * widths), restart
+        )
         for (f, s), row in zip(tasks, signs, strict=True)
         for way in (1, -1)
     )
@@ -61,7 +72,7 @@ def main(pairs: int = 10, seed: int = 0, jobs: int = -1, write: bool = False) ->
     print_table(title, ["number", "now", "effect of more", *by_suite, "fitted"], rows)
     if write:
         rounded = {name: float(f"{value:.3g}") for name, value in fitted.items()}
-        RULES_FILE.write_text(json.dumps(rounded, indent=1) + "\n")
+        RULES_FILE.write_text(json.dumps(shipped | rounded, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The fitted numbers behind steering. `python -m benchmarks.fitting` makes them."""
+"""The fitted numbers behind steering. `python -m benchmarks.fitting.rules` makes them."""
 
 import json
 from dataclasses import dataclass
@@ -88,6 +88,28 @@ class Rules:
     """For each variable."""
     scan_ratio: float
     """Their share of all evaluations, over the number of misses."""
+
+    leader_is_done: float
+    """The leading search goes on until its chance of gaining the tolerance falls under this."""
+    caution: float
+    """A trailing search is dropped when its chance is this share of a fresh one's."""
+    negligible: float
+    """The least chance that a fresh search is given."""
+    unrefined_reach: float
+    """As `reach`, without refinements."""
+    stall_generations: float
+    steady_gain: float
+    look_ahead: float
+    """A steady search gains that share of its spread within this many times its age."""
+    share_of_a_search: float
+    """A new search needs at least this share of what the best one took."""
+    generations_to_narrow: float
+    narrowing: float
+    """The share of its width that a narrowed search begins with."""
+    first_hop: float
+    after_a_return: float
+    after_a_miss: float
+    """Without adaptive control, these two multiply the length of a hop."""
 
 
 RULES = Rules(**json.loads(RULES_FILE.read_bytes()))

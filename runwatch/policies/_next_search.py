@@ -1,7 +1,6 @@
 """Where the search after a restart begins, and with how many members."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +14,8 @@ from runwatch.encodings.tuning import ADAPTIVE
 from runwatch.model.rules import RULES
 from runwatch.policies._streak import since_the_record
 
-
-class _Hops(NamedTuple):
-    first_radius: float
-    before_a_fresh_search: int
-
-
-_FOR_SURVIVORS, _FOR_SAMPLES = _Hops(0.3, 2), _Hops(0.5, 1)
-_NARROWING = 0.05
+_WIDER_FOR_SAMPLES = 5 / 3
+"""CMA-ES and its like close in faster than survivors do, so their hops are longer."""
 _NARROWEST = 1e-8
 _MOST_GROWTH = 16
 _WIDENING = 3.0
@@ -66,10 +59,9 @@ def narrowed(signal: Signal, run: RunState) -> Signal:
 
 def placed(signal: Signal, run: RunState, tolerance: float) -> Signal:
     """Hop from the best point, but start from nothing now and then while that fails."""
-    hops = _FOR_SURVIVORS if run.searches[0].keeps_its_best else _FOR_SAMPLES
-    streak = since_the_record(run, tolerance)
-    is_time_for_fresh = (streak.failures + 1) % (hops.before_a_fresh_search + 1) == 0
-    radius = hops.first_radius * streak.hop_factor
+    streak, has_survivors = since_the_record(run, tolerance), run.searches[0].keeps_its_best
+    is_time_for_fresh = (streak.failures + 1) % (3 if has_survivors else 2) == 0
+    radius = RULES.first_hop * (1 if has_survivors else _WIDER_FOR_SAMPLES) * streak.hop_factor
     if is_time_for_fresh or not _NARROWEST < radius < 1 or run.leader.best_position is None:
         return signal
     return _around(signal, run.leader, radius)
@@ -90,7 +82,7 @@ def sized(signal: Signal, run: RunState, tolerance: float) -> Signal:
 
 
 def _narrowed_radius(search: Search) -> float:
-    return _NARROWING * search.radius * search.trace.rows.item(-1, Column.WIDTH)
+    return RULES.narrowing * search.radius * search.trace.rows.item(-1, Column.WIDTH)
 
 
 def _around(signal: Signal, search: Search, radius: float) -> Signal:

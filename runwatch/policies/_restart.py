@@ -17,19 +17,6 @@ from runwatch.model.rules import RULES
 from runwatch.policies import _next_search
 from runwatch.policies._base import OPTIONS, NonNegative, Probability
 
-_LEADER_IS_DONE = 0.4
-"""The leading search goes on until its chance of gaining the tolerance falls under this."""
-_CAUTION = 0.6
-"""A trailing search is dropped when its chance is this share of a fresh one's."""
-_NEGLIGIBLE = 0.005
-_WITHIN_REACH = 5
-"""A search this many of its own spreads behind the leader is still in the race."""
-_STALL_GENERATIONS = 120
-_STEADY_GAIN, _LOOK_AHEAD = 0.2, 3
-"""A steady search gains this share of its spread within this many times its age."""
-_SHARE_OF_A_SEARCH = 0.25
-"""A new search needs at least this share of what the best one took."""
-_GENERATIONS_TO_NARROW = 40
 _FLAT_CHECKPOINTS = 40
 _OPENING_SIGNALS = 3
 
@@ -89,7 +76,7 @@ class Restart:
             value = run.in_user_sign(known)
             message = f"this search is heading for the known optimum of {value:.6g}"
             return Signal(Action.RESTART, message, tolerance=tolerance, bound_for=value)
-        reach = RULES.reach if run.is_refined else _WITHIN_REACH
+        reach = RULES.reach if run.is_refined else RULES.unrefined_reach
         is_open = search.spread > tolerance and run.deficit <= reach * search.spread
         # An open search may yet be narrowed, and one of samples may yet close in by itself.
         if is_open and (near or not search.keeps_its_best):
@@ -125,8 +112,8 @@ def _leave(run: RunState, tolerance: float) -> Signal | None:
     horizon = min(max(run.leader.length, search.trace.evaluations), run.remaining or math.inf)
     chance, when_fresh = _chances(search, tolerance + run.deficit, horizon)
     # Searches are alike, so the next is the best of n + 1 with a chance of 1 / (n + 1) at most.
-    fresh = min(1 / (len(run.searches) + 1), max(when_fresh, _NEGLIGIBLE))
-    if chance >= (_LEADER_IS_DONE if is_leading else _CAUTION * fresh):
+    fresh = min(1 / (len(run.searches) + 1), max(when_fresh, RULES.negligible))
+    if chance >= (RULES.leader_is_done if is_leading else RULES.caution * fresh):
         return None
     return Signal(
         Action.RESTART,
@@ -149,21 +136,21 @@ def _have_agreed(run: RunState, tolerance: float, risk: float) -> bool:
 
 def _has_stalled(search: Search) -> bool:
     """A population that converges gains many times its present spread; this one has not."""
-    return search.updates >= _STALL_GENERATIONS and search.recent_gain < search.spread
+    return search.updates >= RULES.stall_generations and search.recent_gain < search.spread
 
 
 def _can_narrow(run: RunState, tolerance: float) -> bool:
     search = run.search
     was_in_vain = search.is_narrowed and search.trace.best > run.searches[-2].trace.best - tolerance
-    has_room = run.can_afford(_GENERATIONS_TO_NARROW * run.searches[0].size)
+    has_room = run.can_afford(RULES.generations_to_narrow * run.searches[0].size)
     return _next_search.is_wide(search) and has_room and not was_in_vain
 
 
 def _narrow(run: RunState, tolerance: float) -> Signal | None:
     """A search that is slow but steady is left alone: narrowing would trap it where it is."""
     search = run.search
-    horizon = min(_LOOK_AHEAD * search.trace.evaluations, run.remaining or math.inf)
-    chance = search.forecast(horizon).probability_above(gain := _STEADY_GAIN * search.spread)
+    horizon = min(RULES.look_ahead * search.trace.evaluations, run.remaining or math.inf)
+    chance = search.forecast(horizon).probability_above(gain := RULES.steady_gain * search.spread)
     if chance >= 0.5:
         return None
     message = f"this search is scattered, with a {chance:.1%} chance of gaining {gain:.3g}"
@@ -180,5 +167,5 @@ def _chances(search: Search, gain: float, horizon: float) -> tuple[float, float]
 
 
 def _has_room(run: RunState) -> bool:
-    least = max(_SHARE_OF_A_SEARCH * run.leader.length, 10 * run.generation_cost)
+    least = max(RULES.share_of_a_search * run.leader.length, 10 * run.generation_cost)
     return run.can_afford(least)

@@ -6,8 +6,7 @@ from weakref import WeakKeyDictionary
 from runwatch.common.promise import highest_tie
 from runwatch.core.search import Search
 from runwatch.core.state import RunState
-
-_AFTER_A_RETURN, _AFTER_A_MISS = 2.0, 0.6
+from runwatch.model.rules import RULES
 
 
 class Streak(NamedTuple):
@@ -25,7 +24,7 @@ class Streak(NamedTuple):
     @property
     def hop_factor(self) -> float:
         """As in basin hopping, hops lengthen when they lead back, and shorten when worse."""
-        change = _AFTER_A_RETURN if self.is_back else _AFTER_A_MISS
+        change = RULES.after_a_return if self.is_back else RULES.after_a_miss
         return self.earlier_factor * (change if self.is_hop else 1)
 
     def followed_by(self, search: Search) -> "Streak":
