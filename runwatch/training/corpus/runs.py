@@ -12,6 +12,7 @@ from runwatch.training.corpus.costly import draw_costly_problem
 from runwatch.training.corpus.families import Split, draw_problem
 from runwatch.training.corpus.hosts import HOSTS, Job, Tap
 from runwatch.training.corpus.sequential import SEQUENTIAL, run_sequential
+from runwatch.training.corpus.tails import with_tails
 from runwatch.training.corpus.variants import log_uniform, pick
 from runwatch.training.corpus.views import STREAM_LENGTH, Views
 from runwatch.training.episodes import SHORT_BUDGET, Episode
@@ -79,7 +80,8 @@ def draw_run(optimizer: str, split: Split, rng: Generator) -> list[Episode]:
     if optimizer in variants.STEPPERS:
         stepper = variants.STEPPERS[optimizer](problem, rng)
         variants.run_stepper(stepper, budget_for(len(stepper.values)), views.observe)
-    elif optimizer in SEQUENTIAL:
+        return with_tails(views.episodes(optimizer, source.kind))
+    if optimizer in SEQUENTIAL:
         run_sequential(optimizer, problem, budget_for(10), rng)
     elif optimizer in HOSTS:
         population, settings = _set_up(optimizer, problem.dimension, rng)
