@@ -53,6 +53,8 @@ class Call(SolverDriver):
         self._has_own_rule = bool(given.keys() & {"tol", "atol"})
         self._rule: str | None = None
         self._converged_once = False
+        self._unloaded: Population | None = None
+        """Runwatch's latest generation, while nobody has had to see it in the solver."""
         super().__init__(DifferentialEvolutionSolver(**given), watcher.start(driver=self))
         self.run.expect((self.solver.maxiter + 1) * len(self.solver.population))
         self.run.ledger.workers = count_workers(given.get("workers"))
@@ -88,6 +90,7 @@ class Call(SolverDriver):
         if not self._converged_once and np.isfinite(values := population.values).all():
             self._converged_once = bool(values.std() <= solver.tol * abs(values.mean()))
         if not self._callback and solver.atol == -math.inf:
+            self._unloaded = population
             return None
         self.load(population)
         result = solver._result(message="in progress")
@@ -114,6 +117,8 @@ class Call(SolverDriver):
             elif not run.ledger.evaluations:
                 self._generations(0)
         self._note_end()
+        if self._unloaded and run.executor.population:
+            self.load(self._unloaded)
         self.lead_with_best()
         scipys_result = solver._result
         solver._result = lambda **fields: self.with_best(scipys_result(**fields))

@@ -65,6 +65,10 @@ class Ledger:
         return self._cap - self.evaluations - self.idle
 
     @property
+    def is_past_the_limit(self) -> bool:
+        return not self._is_binding and self.evaluations > (self._limit or math.inf)
+
+    @property
     def best_value(self) -> float | None:
         return self.signed(self.lowest) if self.lowest < math.inf else None
 

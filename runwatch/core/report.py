@@ -143,10 +143,7 @@ def _notes(run: RunState) -> Iterator[str]:
         yield f"No feasible point was found; the least violation is {run.violation:.3g}."
     elif all(search.is_flat for search in run.searches) and len(run.search.trace) > 1:
         yield "Every value was the same, so the search had nothing to follow."
-    if run.budget is not None and run.evaluations > run.budget:
-        yield (
-            "The run went past its budget. runwatch enforces only one that you pass as budget=, "
-            'and never under "observe".'
-        )
+    if run.ledger.is_past_the_limit:
+        yield "Observing ends nothing, so the run went on past the budget that you gave."
     if run.non_finite:
         yield f"{run.non_finite:,} values were NaN or infinite."

@@ -65,6 +65,8 @@ class AdaptivePopulation:
         if violation is not None or self.violation is not None:
             new = np.zeros(len(trials)) if violation is None else violation
             held = np.zeros(len(self.values)) if self.violation is None else self.violation
+            # A host that holds some feasible members does not say how infeasible the others are.
+            held = np.where((self.values == np.inf) & (held == 0), np.inf, held)
             wins = np.where(new == held[rivals], wins, (new < held[rivals]) | is_forced)
             self.violation = _replaced(held, new, wins)
         self.positions = _replaced(self.positions, trials, wins)

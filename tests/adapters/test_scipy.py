@@ -231,3 +231,14 @@ def test_the_users_callback_sees_what_refinements_find(policy):
     result = solve(rosen, [(-5, 5)] * 3, rng=0, callback=good_enough, polish=False)
     assert "callback" in result.message
     assert result.nfev < 1500
+
+
+def test_observing_says_that_it_does_not_keep_to_the_budget():
+    result = watch(differential_evolution, "observe", budget=100)(sphere, BOX, rng=0, maxiter=9)
+    assert "past the budget" in str(report(result))
+
+
+def test_the_result_holds_the_last_population_under_adaptive_control():
+    result = watch(differential_evolution, ADAPTIVE)(sphere, BOX, rng=0, maxiter=40, tol=0)
+    assert result.population_energies == pytest.approx(result.fun, abs=0.01)
+    assert list(map(sphere, result.population)) == pytest.approx(result.population_energies)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from runwatch import Action, Monitor, Signal
 from runwatch.core.optima import Optima
+from runwatch.model.rules import RULES
 from runwatch.policies._streak import since_the_record
 from tests.support import reloaded
 
@@ -26,7 +27,9 @@ def streak_by_hand(run, close):
         is_hop, is_back = tries.pop() if search.is_narrowed else (search.radius < 1, False)
         tries.append((is_hop, is_back or search.trace.best <= close))
     failures = tries[[is_back for _, is_back in tries].index(True) + 1 :]
-    return len(failures), math.prod(2 if back else 0.6 for is_hop, back in failures if is_hop)
+    return len(failures), math.prod(
+        RULES.after_a_return if back else RULES.after_a_miss for is_hop, back in failures if is_hop
+    )
 
 
 @given(

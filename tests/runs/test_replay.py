@@ -9,12 +9,13 @@ from runwatch.runs import read_runs, replay
 from tests.support import DATA
 
 
-def test_recorded_runs_are_stopped_where_the_release_that_wrote_them_stopped_them():
+def test_the_model_of_a_release_stops_recorded_runs_where_that_release_did():
     with tarfile.open(DATA / "format-1" / "stops.tar.xz") as archive:
         archive.extractall(filter="data")
         expected = json.load(archive.extractfile("stops.json"))
     for options, stops in expected:
-        found = [replay(run, Stop(**options)).would_stop for run in read_runs("stops.db")]
+        stop, model = Stop(**options), DATA / "format-1" / "shipped"
+        found = [replay(run, stop, model).would_stop for run in read_runs("stops.db")]
         assert [stop and stop.evaluations for stop in found] == stops
         assert any(stops)
 

@@ -29,6 +29,8 @@ from runwatch.runs.resume.choice import USES
 from tests.support import DATA, ROOT, Interrupted, Metered, rastrigin, same_runs, sphere
 
 BOX = [(-5, 5)] * 2
+CAUTIOUS = runwatch.Stop(risk=0.001)
+"""It lets these short runs go to their end, so that their costs are known."""
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +38,7 @@ def _as_in_a_new_process():
     USES.clear()
 
 
-def solve(function, policy="stop", *, path="job.db", resume=True, bounds=BOX, **options):
+def solve(function, policy=CAUTIOUS, *, path="job.db", resume=True, bounds=BOX, **options):
     options = {"rng": 1, "popsize": 5, "maxiter": 9, "polish": False} | options
     watched = watch(differential_evolution, policy, record=path, resume=resume)
     return watched(function, bounds, **options)
@@ -347,7 +349,7 @@ def test_a_point_that_comes_twice_has_two_values_and_its_repair_is_repeated():
 
 def test_any_optimizer_resumes_through_its_objective():
     def anneal(function, **options):
-        with runwatch.objective(function, budget=300, **options) as g:
+        with runwatch.objective(function, CAUTIOUS, budget=300, **options) as g:
             scipy.optimize.dual_annealing(g, BOX, rng=1)
         return function.calls
 
