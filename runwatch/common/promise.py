@@ -11,23 +11,23 @@ USUAL_RISK = 0.05
 OPEN_ENDED_MULTIPLE = 3
 """Without a budget, the promise covers a run this many times as long as it is now."""
 
-FLOOR, REFINED_FLOOR = 1e-16, 1e-10
-"""Of the default tolerance. Tries that end at one optimum differ by more than rounding errors."""
-
 FEWEST_CHECKPOINTS = 6
 _STILL_GAINING = 3
 _FAR_FROM_A_STOP = -5
 
 
-def tolerance_for(
-    best: Any, first_spread: Any, atol: float | None, rtol: float | None, floor: float = FLOOR
-) -> Any:
+def tolerance_for(best: Any, first_spread: Any, atol: float | None, rtol: float | None) -> Any:
     """The gain that is too small to matter."""
     if atol is not None or rtol is not None:
         return (atol or 0.0) + (rtol or 0.0) * abs(best)
-    # The spread caps what a large offset does; the floor serves an optimum at 0.
+    # The spread caps what a large offset does; the second term serves an optimum at 0.
     relative = 1e-6 * np.minimum(abs(best), first_spread)
-    return np.maximum(relative, floor * np.minimum(1.0, first_spread))
+    return np.maximum(relative, 1e-16 * np.minimum(1.0, first_spread))
+
+
+def as_good_as_zero(first_spread: float) -> float:
+    """Tries that end at an optimum of 0 differ by up to this, through rounding errors."""
+    return 1e-10 * min(1.0, first_spread)
 
 
 def highest_tie(best: float, tolerance: float) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from runwatch.common.checkpoint import saved
-from runwatch.common.promise import REFINED_FLOOR, highest_tie
+from runwatch.common.promise import as_good_as_zero, highest_tie
 from runwatch.core.state import RunState
 from runwatch.encodings.checkpoint import Column
 
@@ -59,7 +59,7 @@ class Evidence:
 def has_vanished(run: RunState) -> bool:
     """No optimum is that near 0 by chance, so 0 is most likely the least that the objective has."""
     first, space, position = run.searches[0].trace, run.space, run.record_position
-    zero = REFINED_FLOOR * min(1, first.first_spread)
+    zero = as_good_as_zero(first.first_spread)
     if not (run.refinements and abs(run.lowest) < zero) or space is None or position is None:
         return False
     place = space.scales.encode(position)

@@ -9,7 +9,7 @@ from typing import Any
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.errors import ModelError
-from runwatch.common.promise import FLOOR, REFINED_FLOOR, tolerance_for
+from runwatch.common.promise import as_good_as_zero, tolerance_for
 from runwatch.common.types import Array, Kind, Settings
 from runwatch.core.history import EarlierSearches, SignalIndex, better
 from runwatch.core.ledger import Ledger
@@ -178,8 +178,10 @@ class RunState:
         first_spread = self.earlier.first_spread or own_spread
         if lowest == math.inf or (not first_spread and atol is None and rtol is None):
             return None
-        floor = REFINED_FLOOR if self.is_refined else FLOOR
-        return float(tolerance_for(lowest, first_spread, atol, rtol, floor))
+        is_default = atol is None and rtol is None
+        if is_default and self.is_refined and abs(lowest) < (zero := as_good_as_zero(first_spread)):
+            return zero
+        return float(tolerance_for(lowest, first_spread, atol, rtol))
 
     def awaits_schedule(self, tolerance: float) -> bool:
         """Whether a pause proves nothing, since the host keeps its small steps for later."""

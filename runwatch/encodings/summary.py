@@ -94,7 +94,8 @@ _SHARES = slice(C.FINITE, C.REPLACED + 1)
 
 FEATURES = (*_FEATURE_RATIOS, *map(_name, range(_SHARES.start, _SHARES.stop)))
 """The name of each input of a window step."""
-CONTEXT_SIZE = len(_CONTEXT_RATIOS) + len(_STALL_MULTIPLES)
+CONTEXT = (*_CONTEXT_RATIOS, *(f"stall within {multiple:g}" for multiple in _STALL_MULTIPLES))
+CONTEXT_SIZE = len(CONTEXT)
 
 
 def _compile(ratios: dict) -> tuple[Array, Array]:
@@ -128,7 +129,7 @@ class Summary:
     def features(self, at: Array) -> Array:
         """[len(at), len(FEATURES)]."""
         ratios = self._ratios(_FEATURE_CELLS, at)
-        return np.concatenate([_squash(ratios), self._table[at, _SHARES]], axis=1, dtype=np.float32)
+        return np.concatenate([squash(ratios), self._table[at, _SHARES]], axis=1, dtype=np.float32)
 
     def windows(self, at: Array, steps: int) -> Array:
         """[len(at), steps, len(FEATURES)]."""
@@ -143,7 +144,7 @@ class Summary:
         reached = (-table[:, C.BEST]).searchsorted(-levels)
         ages = table[at, C.EVALUATIONS, None] / table[reached, C.EVALUATIONS]
         ratios = np.concatenate([self._ratios(_CONTEXT_CELLS, at), ages - 1], axis=1)
-        return _squash(ratios).astype(np.float32)
+        return squash(ratios).astype(np.float32)
 
     @np.errstate(all="ignore")
     def _ratios(self, cells: tuple[Array, Array], at: Array) -> Array:
@@ -158,7 +159,7 @@ def window_rows(at: Array, steps: int) -> Array:
     return np.maximum(at[:, None] + np.arange(1 - steps, 1) * WINDOW_STRIDE, 0)
 
 
-def _squash(ratios: Array) -> Array:
+def squash(ratios: Array) -> Array:
     """Decades, compressed far from 1. Zero, negative and undefined ratios share the floor."""
     bounded = np.minimum(np.fmax(ratios, _RATIO_RANGE[0]), _RATIO_RANGE[1]).astype(np.float32)
     return np.arcsinh(np.log10(bounded) / 2)
