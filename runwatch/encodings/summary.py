@@ -15,6 +15,8 @@ WINDOW_STRIDE = 2
 """Checkpoints between two steps of a window."""
 
 _SCALE_LAG = 4
+_USUAL_POPULATION = 30
+"""Assumed for a log that does not say what a generation costs."""
 _STALL_MULTIPLES = np.array([0.01, 0.1, 1, 10, 1000])
 _RATIO_RANGE = 1e-9, 1e21
 _ZERO, _ONE, _SCALE, _JUMP, _TOLERANCE = range(len(C), len(C) + 5)
@@ -94,6 +96,7 @@ _SHARES = slice(C.FINITE, C.REPLACED + 1)
 
 FEATURES = (*_FEATURE_RATIOS, *map(_name, range(_SHARES.start, _SHARES.stop)))
 """The name of each input of a window step."""
+_PACE = FEATURES.index("generations per evaluation")
 CONTEXT = (*_CONTEXT_RATIOS, *(f"stall within {multiple:g}" for multiple in _STALL_MULTIPLES))
 CONTEXT_SIZE = len(CONTEXT)
 
@@ -129,6 +132,7 @@ class Summary:
     def features(self, at: Array) -> Array:
         """[len(at), len(FEATURES)]."""
         ratios = self._ratios(_FEATURE_CELLS, at)
+        ratios[ratios[:, _PACE] == 1, _PACE] = 1 / _USUAL_POPULATION
         return np.concatenate([squash(ratios), self._table[at, _SHARES]], axis=1, dtype=np.float32)
 
     def windows(self, at: Array, steps: int) -> Array:

@@ -31,7 +31,8 @@ def test_observing_changes_nothing(host):
 def test_a_stop_is_a_prefix_with_the_best_point_and_exact_counts(host):
     calls = []
     options = {"budget": 400 * SIZE, "call": {"callback": lambda *_: calls.append(1)}}
-    outcome, values, found = run(host, Stop(atol=0.01), 400, **options)
+    # A GA that draws variables afresh can gain at any time, so only a bold stop ends it early.
+    outcome, values, found = run(host, Stop(atol=0.01, risk=0.5), 400, **options)
     assert found.reason in (Reason.CONVERGED, Reason.STUCK)
     assert found.evaluations == len(values) < 0.9 * 400 * SIZE
     assert found.notes == ()

@@ -158,7 +158,7 @@ def test_one_search_is_not_called_converged_without_saying_so():
 
 def test_a_stop_at_a_chance_above_the_risk_says_why_that_keeps_the_promise():
     stops = [
-        monitored(generations(150, rastrigin, 2, seed=seed), rtol=1e-2).report().signals[-1]
+        monitored(generations(40, rastrigin, 2, seed=seed), atol=0.3).report().signals[-1]
         for seed in range(6)
     ]
     assert {stop.probability > 0.05 for stop in stops} == {True, False}

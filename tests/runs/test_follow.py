@@ -19,7 +19,7 @@ from runwatch.runs.logs.reader import LogReader
 from tests.support import ROOT, command, generations
 
 HEADER = "gen,evals,best\n"
-BEST = [float(values.min()) for values, _ in generations(200)]
+BEST = [float(values.min()) for values, _ in generations(400)]
 ROWS = [f"{n},{20 * n},{best!r}\n" for n, best in enumerate(BEST, 1)]
 YOUNG, CONVERGED = HEADER + "".join(ROWS[:20]), HEADER + "".join(ROWS)
 RISING = HEADER + "".join(f"{n},{20 * n},{-best}\n" for n, best in enumerate(BEST, 1))
@@ -41,7 +41,7 @@ def append(text):
 def statuses(monkeypatch):
     """Each `next` is one poll of the log."""
     monkeypatch.setattr("runwatch.runs._sources.POLL_SECONDS", 0)
-    follower = Follower(LogReader(str(LOG), Columns()), Stop(), load_model(None), budget=4000)
+    follower = Follower(LogReader(str(LOG), Columns()), Stop(), load_model(None), budget=8000)
     with closing(GrowingFile(LOG)) as source:
         yield follower.follow(source)
 
@@ -54,7 +54,7 @@ def statuses(monkeypatch):
         ("", (), 3, "ended"),
         (YOUNG, ("--budget", 400), 4, "budget"),
         (HEADER + "".join(f"{n},{20 * n},7\n" for n in range(1, 200)), (), 3, "ended"),
-        (CONVERGED + "201,4020,0.5\n", (), 3, "ended"),
+        (CONVERGED + "401,8020,0.5\n", (), 3, "ended"),
         (CONVERGED + YOUNG, (), 3, "ended"),
         (CONVERGED + HEADER, (), 3, "ended"),
         (YOUNG + CONVERGED, (), 0, "stop"),
@@ -71,7 +71,7 @@ def test_verdicts_and_their_codes(text, options, code, verdict):
     ("text", "message"),
     [
         (RISING, "--maximize or --minimize"),
-        (CONVERGED + "201,4020,oops\n", "line 202"),
+        (CONVERGED + "401,8020,oops\n", "line 402"),
         ("run,f\na,1\nb,2\n", "several runs"),
         ("Compiling\n", "--pattern"),
     ],

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.optimize import basinhopping, differential_evolution
 
-from runwatch import RunFileError
+from runwatch import RunFileError, Stop
 from runwatch.runs import read_runs, replay
 from tests.support import Logged, generations, rastrigin, sphere
 
@@ -217,7 +217,7 @@ def test_iohprofiler_whose_last_row_is_not_the_best():
         bests.append(problem.state.current_best.y - problem.optimum.y)
         problem.reset()
     logger.close()
-    found = [replay(run) for run in read_runs("ioh")]
+    found = [replay(run, Stop(risk=0.2)) for run in read_runs("ioh")]
     assert [f.evaluations for f in found] == [3011, 3011]
     assert [f.best_value for f in found] == pytest.approx(bests, abs=1e-9)
     # The log holds only improvements, and the stop falls into the long gap after the last.

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from runwatch import Stop
 from runwatch.runs import Columns, read_runs, replay
 from tests.support import command, generations, monitored, sphere
 
@@ -232,7 +233,7 @@ def test_a_row_for_each_iteration_is_a_generation_and_can_be_stopped():
     Path("log.csv").write_text(
         lines("{n},{f},a", "iteration,fitness,run\n", values) + lines("{n},{f},b")
     )
-    long, short = map(replay, read_runs("log.csv"))
+    long, short = (replay(run, Stop(risk=0.2)) for run in read_runs("log.csv"))
     assert (long.generations, short.generations) == (60, 12)
     assert 10 < long.would_stop.generation < 60
     assert not long.premature
