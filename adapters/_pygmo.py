@@ -284,6 +284,7 @@ class TunableEvolver(Evolver):
         self._settings = new = self._settings | {n: float(np.mean(v)) for n, v in settings.items()}
         self._changes = {_NAMES[name]: v / self._factor(name, new) for name, v in new.items()}
         self._tap.is_leaving = True
+        self.run.ledger.steer()  # The next call of `evolve` would have all its generations again.
 
     def _factor(self, name: str, settings: dict[str, float]) -> float:
         return settings["w"] if self._is_constricted and name != "w" else 1

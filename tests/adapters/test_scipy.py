@@ -225,10 +225,10 @@ def test_a_best_point_on_a_constraint_is_not_called_infeasible():
 @pytest.mark.parametrize("policy", ["auto", ["stop", "refine"]])
 def test_the_users_callback_sees_what_refinements_find(policy):
     def good_enough(intermediate_result):
-        return rosen(intermediate_result.x) == intermediate_result.fun < 1e-3
+        return rosen(intermediate_result.x) + 1 == intermediate_result.fun < 1.001
 
     solve = watch(differential_evolution, policy, risk=0.01)
-    result = solve(rosen, [(-5, 5)] * 3, rng=0, callback=good_enough, polish=False)
+    result = solve(lambda x: rosen(x) + 1, [(-5, 5)] * 3, rng=0, callback=good_enough, polish=False)
     assert "callback" in result.message
     assert result.nfev < 1500
 

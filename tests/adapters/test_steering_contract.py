@@ -60,6 +60,7 @@ def test_a_retune_reaches_the_host(host):
     [signal], unchanged = found.signals, run(host, "observe", 14, rastrigin)[1]
     assert values[: signal.evaluations] == unchanged[: signal.evaluations]
     assert values != unchanged
+    assert len(values) <= len(unchanged)
     assert found.notes == ()
     if "sigma" not in host.retune:
         assert {name: seen[-1][name] for name in host.retune} == pytest.approx(host.retune)

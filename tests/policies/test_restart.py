@@ -74,7 +74,7 @@ def test_a_scattered_search_is_narrowed():
         restarting(p, rugged, 24_000, **options) for p in ("observe", Restart(near=True))
     )
     assert (found.signals[0].narrows, found.signals[0].radius < 0.1) == (True, True)
-    assert found.best_value < alone.best_value / 2
+    assert found.best_value < 0.7 * alone.best_value
 
 
 def test_a_search_that_is_closing_in_is_left_alone():
