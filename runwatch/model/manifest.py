@@ -51,7 +51,8 @@ class Calibration(Thresholds):
 
     @model_validator(mode="after")
     def _one_threshold_per_risk(self) -> Self:
-        for each in [*self.by_kind.values(), self]:
+        parts: list[Thresholds] = [self, *self.by_kind.values()]
+        for each in parts:
             tables = (*each.budgeted.values(), *each.open_ended.values())
             if any(len(table) != len(self.risks) for table in tables):
                 raise ValueError("every view needs one threshold for each risk")
