@@ -12,9 +12,9 @@ _EQUAL = 1e-8
 
 
 class SolverDriver:
-    kind = "de"
-
     """It stands between the solver and the objective, in the parent process whatever `workers`."""
+
+    kind = "de"
 
     smallest_size = 6
     """The rand2 strategies draw five other members."""

@@ -65,9 +65,10 @@ class Tally:
             labels = episode.optimizer, "short" if episode.is_short else "long", tolerance
             mixes = product(*((None, label) for label in labels))
             groups: list[Group] = [episode.family, *mixes]
+            sums = np.array(outcome, np.int32)
             for group in groups:
-                self._add(group, 1, np.array(outcome, np.int32))
-                seen.add(group)
+                self._add(group, 1, sums)
+            seen.update(groups)
         self.runs.update(seen)
 
     def merge(self, other: "Tally") -> None:

@@ -35,31 +35,20 @@ def draw_costly_problem(split: Split, most_variables: int, rng: Generator) -> Pr
     return problem
 
 
-def feasibility_first(problem: Problem) -> Problem:
-    """The problem without its constraints, and with `INFEASIBLE` values where it breaks them."""
-    if (constraints := problem.constraints) is None:
-        return problem
-
-    def evaluate(points: Array) -> Array:
-        excess = np.maximum(constraints(points), 0).sum(axis=1)
-        ranked = INFEASIBLE * (1 + np.log1p(excess))
-        return np.where(excess > 0, ranked, problem.evaluate(points))
-
-    return replace(problem, evaluate=evaluate, constraints=None)
-
-
 def _constraints(problem: Problem, rng: Generator) -> Problem:
-    """Flat and curved ones that leave room round some point."""
+    """Flat and curved ones that leave room round some point. Breaking them is `INFEASIBLE`."""
     number, width = rng.integers(1, 7), problem.upper - problem.lower
     inside = problem.lower + width * rng.uniform(0.2, 0.8, problem.dimension)
     normals = rng.normal(size=(problem.dimension, number))
     curvature, room = rng.random(number) * rng.integers(2), 10 ** rng.uniform(-1.5, -0.3, number)
 
-    def constraints(points: Array) -> Array:
+    def evaluate(points: Array) -> Array:
         offsets = (points - inside) / width
-        return offsets @ normals + curvature * np.square(offsets).sum(axis=1)[:, None] - room
+        sides = offsets @ normals + curvature * np.square(offsets).sum(axis=1)[:, None] - room
+        excess = np.maximum(sides, 0).sum(axis=1)
+        return np.where(excess > 0, INFEASIBLE * (1 + np.log1p(excess)), problem.evaluate(points))
 
-    return feasibility_first(replace(problem, constraints=constraints))
+    return replace(problem, evaluate=evaluate)
 
 
 def _choices(problem: Problem, rng: Generator) -> Problem:
