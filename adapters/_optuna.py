@@ -8,16 +8,29 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from runwatch.hosts import Adapter, Hook, HostedRun, Population, UnsupportedError, Watcher, saved
+from runwatch.hosts import (
+    Adapter,
+    Hook,
+    HostedRun,
+    Kind,
+    Population,
+    UnsupportedError,
+    Watcher,
+    saved,
+)
 
 _FINISHED = TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL
+_KINDS: dict[type, Kind] = {
+    optuna.samplers.CmaEsSampler: "cma",
+    optuna.samplers.NSGAIISampler: "ga",
+    optuna.samplers.NSGAIIISampler: "ga",
+}
 _lock = threading.RLock()
 """With `n_jobs`, callbacks come from several threads. It lives here so that studies pickle."""
 
 
 @saved
 class Study(Hook):
-    kind = "sampler"
     methods = "optimize", "tell"
     _latest: Population
 
@@ -26,6 +39,13 @@ class Study(Hook):
         if (count := len(optimizer.directions)) != 1:
             raise UnsupportedError(f"runwatch follows one objective, and this study has {count}.")
         self._counted: set[int] = set()
+
+    @property
+    def kind(self) -> Kind:
+        sampler = self.optimizer.sampler
+        return next(
+            (kind for known, kind in _KINDS.items() if isinstance(sampler, known)), "sampler"
+        )
 
     def read(self) -> Population:
         return self._latest

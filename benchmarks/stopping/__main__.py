@@ -80,7 +80,7 @@ def inputs(model: Model, runs: Sequence[Recorded], own: StopOutcomes) -> None:
     """Constraints are left out, since a log of values does not show them."""
     runs = [r for r in runs if r.case.suite != "g" and "constrained" not in str(r.case.function)]
     rows = []
-    for view in ("unknown kind", "values", *LOGS):
+    for view in ("unknown kind", "values", *LOGS, "best, kind stated"):
         _, premature, waste = outcomes(model, [r for r in runs if len(r.views[view].rows)], view)
         rows.append([view, *map(percent, (*premature.T, waste[..., DEFAULT_RISK]))])
     stopped, premature, _ = outcomes(model, runs, open_ended=True)

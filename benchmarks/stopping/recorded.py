@@ -162,17 +162,20 @@ def load_recorded(optimizers: list[str], split: str, jobs: int) -> list[Recorded
 
 
 def _as_recorded(arrays: dict, case: Case, optimizer: str, budget: int, seed: int) -> Recorded:
-    labels = f"{case.suite}-{case.function}", optimizer, arrays["kind"].item() or None
+    labels = f"{case.suite}-{case.function}", optimizer
+    has_generations = not optimizer.startswith(("objective", "optuna"))
     views = {
         name: Episode(
             *(arrays[f"{name} {part}"] for part in ("rows", "curve")),
             int(arrays[f"{name} evaluations"]),
             *labels,
-            is_log=name in LOGS,
+            evident_kind="generational" if name == "best" and has_generations else None,
         )
         for name in ("seen", *LOGS)
     }
-    views["unknown kind"] = replace(views["seen"], is_log=True)
+    views["unknown kind"], kind = views["seen"], arrays["kind"].item() or None
+    views["seen"] = replace(views["seen"], kind=kind)
+    views["best, kind stated"] = replace(views["best"], kind=kind)
     views["values"] = views["unknown kind"].without_positions()
     path, is_short = (
         _run_file(case, optimizer, budget, seed),

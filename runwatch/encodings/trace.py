@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from runwatch.common.checkpoint import saved
-from runwatch.common.types import Array
+from runwatch.common.types import Array, Kind
 from runwatch.encodings.checkpoint import Column, Moment, Precedent, describe
 
 CHECKPOINT_SPACING = 1.04
@@ -29,6 +29,9 @@ class Trace:
     far from any decision so pays for them in bursts, while the processor's caches are warm.
     """
 
+    evident_kind: Kind | None = None
+    """What the updates alone show of the optimizer."""
+
     def __init__(self) -> None:
         self.evaluations = 0
         self.generations = 0
@@ -39,6 +42,7 @@ class Trace:
         """Between the last two checkpoints."""
         self.best_only = True
         """Whether every value so far could have come from a log of the best value."""
+        self.evident_kind = "generational"
         self._improvements = 0
         self._improved_at = 0
         self._longest_stall = 0
@@ -83,6 +87,8 @@ class Trace:
             evaluations, self._pool, self._pooled_evaluations = self._pooled_evaluations, [], 0
         self.evaluations += evaluations or 1
         self.generations += 1
+        if len(values) > 1:
+            self.evident_kind = None
         if self.best_only:
             self.best_only = positions is None and (len(values) == 1 or values.max() <= self.best)
         self._note_lowest(values.item(values.argmin()))
@@ -105,6 +111,8 @@ class Trace:
         starts, are_single = np.concatenate([[0], ends[:-1]]), len(ends) == len(values)
         lowest = values if are_single else np.minimum.reduceat(values, starts)
         best = np.minimum.accumulate(np.append(self.best, lowest))
+        if not are_single:
+            self.evident_kind = None
         if self.best_only and not are_single:
             is_old = np.maximum.reduceat(values, starts) <= best[:-1]
             self.best_only = bool((is_old | (ends - starts == 1)).all())

@@ -121,7 +121,8 @@ class Stop:
         return self._rule(run).threshold < math.inf
 
     def _rule(self, run: RunState) -> StopRule:
-        return run.model.rule(self._risk(run), run.search.view, run.budget is not None, run.kind)
+        kind = run.kind or run.search.trace.evident_kind
+        return run.model.rule(self._risk(run), run.search.view, run.budget is not None, kind)
 
 
 def _in_words(horizon: float, chance: float, tolerance: float, risk: float) -> str:

@@ -170,6 +170,7 @@ def _temperature(model: Model, episodes: Sequence[Episode], rng: Generator) -> f
 
 def _in_every_view(episodes: Iterable[Episode]) -> Iterator[tuple[Episode, set[Kind | None]]]:
     for episode in episodes:
-        yield episode, {episode.known_kind, None}
+        kinds = {episode.kind, episode.evident_kind, None}
+        yield episode, kinds
         if view_of(episode.rows[-1]) == "population":
-            yield episode.without_positions(), {None}
+            yield episode.without_positions(), kinds

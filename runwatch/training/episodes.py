@@ -32,12 +32,12 @@ class Episode:
     kind: Kind | None = None
     censored: bool = False
     """Whether something ended the run before its budget."""
-    is_log: bool = False
-    """Whether this is what a log shows of the run, so that the kind is not known live."""
+    evident_kind: Kind | None = None
+    """What the updates show of the optimizer, where nobody states its kind."""
 
     @property
     def known_kind(self) -> Kind | None:
-        return None if self.is_log else self.kind
+        return self.kind or self.evident_kind
 
     @property
     def is_short(self) -> bool:
@@ -79,8 +79,9 @@ class EpisodeBuilder:
             self._curve.append((self.trace.evaluations, self.trace.best))
 
     def finish(self, family: str, optimizer: str, kind: Kind | None = None) -> Episode:
-        rows, curve = self.trace.rows.copy(), np.array(self._curve)
-        return Episode(rows, curve, self.trace.evaluations, family, optimizer, kind)
+        trace, curve = self.trace, np.array(self._curve)
+        labels = family, optimizer, kind, False, trace.evident_kind
+        return Episode(trace.rows.copy(), curve, trace.evaluations, *labels)
 
 
 def episodes_of(run: Run, family: str) -> list[Episode]:
@@ -101,7 +102,7 @@ def episodes_of(run: Run, family: str) -> list[Episode]:
         for builder in [seen] if seen.trace.best_only else [seen, logged]:
             if len(builder.trace) >= FEWEST_ROWS:
                 episode = builder.finish(family, run.host, run.kind)
-                episodes.append(replace(episode, censored=censored, is_log=builder is logged))
+                episodes.append(replace(episode, censored=censored))
     return episodes
 
 

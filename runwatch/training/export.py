@@ -9,16 +9,11 @@ from torch import Tensor, nn
 
 from runwatch.common.errors import ModelError
 from runwatch.common.types import Array
-from runwatch.encodings.summary import CONTEXT, FEATURES, squash
-from runwatch.encodings.trace import POOL_SIZE
 from runwatch.model.graph import Graph
 from runwatch.model.manifest import Stored
 from runwatch.training.examples import LEVELS
 from runwatch.training.forecasters.base import Forecaster
 from runwatch.training.stop_head import StopHead, evidence
-
-_WITHOUT_STALL, _PER_STALL, _HIGHEST = -1.5, 12.0, 3.5
-"""A faded log scores about 1.3 at four times the age of its last gain, and 2.6 at six times."""
 
 
 class SummaryNetwork(nn.Module):
@@ -38,23 +33,7 @@ class SummaryNetwork(nn.Module):
         inputs = evidence(
             self.forecaster, state, window[:, -1], torch.hstack([context, kind]), reach
         )
-        score = self.head(inputs).sum(dim=1)
-        stall = context[:, CONTEXT.index("stall within 1")]
-        least = (_PER_STALL * stall + _WITHOUT_STALL).clamp(max=_HIGHEST)
-        score = torch.where(_has_faded(window[:, -1], context), score.maximum(least), score)
-        return self.forecaster.exceedance(state, reach, self._levels), score
-
-
-def _has_faded(latest: Tensor, context: Tensor) -> Tensor:
-    """Whether a log of each generation's best shows gains that have shrunk to nothing.
-
-    The head mistakes that for a pause in basin hopping, whose single evaluations come in pools.
-    So such a log gets a least score, which grows with its stall and is calibrated like any other.
-    """
-    several, pooled, tiny = squash(np.array([1.5, 1 / POOL_SIZE, 1e-3])).tolist()
-    size, pace = (latest[:, FEATURES.index(n)] for n in ("size", "generations per evaluation"))
-    is_tiny = context[:, CONTEXT.index("scale")] < tiny
-    return (size < several) & ((pace - pooled).abs() > 1e-3) & is_tiny
+        return self.forecaster.exceedance(state, reach, self._levels), self.head(inputs).sum(dim=1)
 
 
 def to_onnx(network: nn.Module, examples: dict[str, Array], outputs: tuple[str, ...]) -> bytes:

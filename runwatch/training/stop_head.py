@@ -30,7 +30,8 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 _RATES = (0.006, 0.03, 0.13)
 """The premature rates that it is trained for; calibration then finds each risk's threshold."""
 _GROUPS = 4096
-_SHARE_OF_UNKNOWN_KIND = 0.4
+_SHARES_OF_KIND = 0.55, 0.35, 0.1
+"""How often the kind of optimizer is stated, left to be evident, and hidden."""
 _DRAWS_PER_EPISODE = 4
 _RUNS_PER_BATCH = 256
 _PRICE_STEP = 0.03
@@ -106,7 +107,7 @@ def _draw_runs(episodes: Sequence[Episode], forecaster: Forecaster, rng: Generat
             run = _with_some_budget(episode, rng)
             tolerance = draw_tolerance(run, rng)
             if len((decisions := Decisions.of(run, summary, tolerance)).at):
-                kind = None if rng.random() < _SHARE_OF_UNKNOWN_KIND else run.known_kind
+                kind = (run.known_kind, run.evident_kind, None)[rng.choice(3, p=_SHARES_OF_KIND)]
                 drawn.append(decisions)
                 windows.append(first_row + window_rows(decisions.at, forecaster.window))
                 kinds.append([kind == each for each in KINDS])

@@ -5,13 +5,14 @@ from itertools import count
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import expit
 
 from runwatch.common.types import Array
 from runwatch.training.corpus import obstacles
 from runwatch.training.corpus.families import Split, draw_problem
 from runwatch.training.corpus.practice import SUITES
 from runwatch.training.corpus.problem import Problem
-from runwatch.training.corpus.variants import pick
+from runwatch.training.corpus.variants import log_uniform, pick
 
 INFEASIBLE = 1e19
 """Values from here on rank the infeasible points, as hosts with constraints do."""
@@ -20,7 +21,9 @@ _APPLIED = list(SUITES["applied-validation"].values())
 _FAMILIES = {"train": _APPLIED[::3] + _APPLIED[1::3], "held-out": _APPLIED[2::3]}
 
 
-def draw_costly_problem(split: Split, most_variables: int, rng: Generator) -> Problem:
+def draw_costly_problem(
+    split: Split, most_variables: int, rng: Generator, is_score: bool = False
+) -> Problem:
     def draw() -> Problem:
         if rng.random() < 0.6:
             return draw_problem(split, rng)
@@ -30,7 +33,7 @@ def draw_costly_problem(split: Split, most_variables: int, rng: Generator) -> Pr
 
     problem = next(each for each in (draw() for _ in count()) if each.dimension <= most_variables)
     for hardship, chance in _CHANCES.items():
-        if rng.random() < chance:
+        if rng.random() < chance or (is_score and hardship is _counted):
             problem = replace(hardship(problem, rng), optimum=None)
     return problem
 
@@ -71,4 +74,29 @@ def _few_that_matter(problem: Problem, rng: Generator) -> Problem:
     return problem.in_terms_of(lambda x: good + weights * (x - good), problem.lower, problem.upper)
 
 
-_CHANCES = {_few_that_matter: 0.15, _choices: 0.15, obstacles.noise: 0.08, _constraints: 0.15}
+def _counted(problem: Problem, rng: Generator) -> Problem:
+    """A score counted on a sample, such as an accuracy: near the top, flat but for single cases."""
+    cases, width = round(log_uniform(100, 2000, rng)), problem.upper - problem.lower
+    values = np.nan_to_num(problem.evaluate(problem.sample(200, rng)), nan=np.inf)
+    low, middle = np.sort(values.clip(-1e300, 1e300))[[0, rng.integers(40, 140)]]
+    steepness = log_uniform(2, 10, rng) / (middle - low or 1)
+    margins, depth = rng.normal(rng.uniform(0.5, 2.5), size=cases), rng.uniform(0.3, 2.5)
+    waves = rng.normal(size=(problem.dimension, cases)) * log_uniform(0.5, 50, rng) / width[:, None]
+    phases, sway = rng.uniform(0, 2 * np.pi, cases), log_uniform(0.03, 0.6, rng)
+    perfect = pick([-1, -1, 0], rng)  # A negated accuracy, or an error rate.
+
+    def evaluate(points: Array) -> Array:
+        shortfall = depth * expit(steepness * (problem.evaluate(points) - middle))
+        is_right = margins + sway * np.sin(points @ waves + phases) > shortfall[:, None]
+        return perfect + 1 - is_right.mean(axis=1)
+
+    return replace(problem, evaluate=evaluate)
+
+
+_CHANCES = {
+    _counted: 0.05,
+    _few_that_matter: 0.15,
+    _choices: 0.15,
+    obstacles.noise: 0.08,
+    _constraints: 0.15,
+}

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from runwatch import Action, RunState
+from runwatch.common.types import Kind
 from runwatch.training.corpus.problem import Problem
 from runwatch.training.corpus.variants import Observer
 
@@ -160,11 +161,14 @@ class Tap:
     """Passes every generation on. It owns convergence and never stops, so hosts run to the end."""
 
     observe: Observer | None = None
+    kind: Kind | None = None
+    """What the host's driver has stated."""
 
     actions: ClassVar = frozenset({Action.STOP})
     owns_convergence: ClassVar = True
 
     def decide(self, run: RunState) -> None:
+        self.kind = run.kind
         if self.observe:
             self.observe(*run.search.latest, run.generation_cost)
 

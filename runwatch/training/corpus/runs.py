@@ -12,59 +12,66 @@ from runwatch.training.corpus.costly import draw_costly_problem
 from runwatch.training.corpus.families import Split, draw_problem
 from runwatch.training.corpus.hosts import HOSTS, Job, Tap
 from runwatch.training.corpus.sequential import SEQUENTIAL, run_sequential
-from runwatch.training.corpus.tails import with_tails
-from runwatch.training.corpus.variants import log_uniform, pick
-from runwatch.training.corpus.views import STREAM_LENGTH, Views
+from runwatch.training.corpus.variants import STREAM_LENGTH, log_uniform, pick
+from runwatch.training.corpus.views import Views
 from runwatch.training.episodes import SHORT_BUDGET, Episode
 
 _SHORT_SHARE = 0.45
+_ON_SCORES = " on scores"
+"""A source of its own, so that the risk is kept on such problems by themselves."""
 _FEWEST_EVALUATIONS, _FEWEST_GENERATIONS = 100, 10
 _COST_LIMIT = 4e6  # evaluations * (dimension + 10), which keeps a run near a second
 
 
 class _Source(NamedTuple):
-    kind: Kind | None
     most_evaluations: float = float("inf")
     """What its own overhead leaves affordable."""
     usual_size: int = 0
     """A host's typical population."""
     most_variables: int = 30
     """In a short run."""
+    kind: Kind | None = None
+    """Of an optimizer of our own. A host's driver states its kind itself."""
 
 
 OPTIMIZERS = {
-    "de": _Source("de"),
-    "adaptive de": _Source("de"),
-    "pso": _Source("swarm"),
-    "ga": _Source("ga"),
-    "cma": _Source("cma"),
-    "scheduled": _Source("scheduled", STREAM_LENGTH),
-    "besieging": _Source("scheduled", STREAM_LENGTH),
-    "resetting": _Source("ga", 50_000),
-    "steady": _Source(None, 50_000),
-    **dict.fromkeys(SEQUENTIAL, _Source(None, 6000)),
-    "scipy-de": _Source("de", 50_000, 150),
-    "pyswarms": _Source("swarm", 100_000, 30),
-    "pycma": _Source("cma", 20_000, 12),
-    "pymoo-de": _Source("de", 20_000, 50),
-    "pymoo-ga": _Source("ga", 20_000, 50),
-    "pymoo-pso": _Source("swarm", 20_000, 25),
-    "nevergrad-de": _Source("de", 6000, 30),
-    "nevergrad-twopointsde": _Source("de", 6000, 30),
-    "nevergrad-pso": _Source("swarm", 6000, 40),
-    "nevergrad-cma": _Source("cma", 4000, 10),
-    "nevergrad-oneplusone": _Source(None, 2000, 10),
-    "nevergrad-ngopt": _Source(None, 600, 10, 12),
-    "optuna-tpe": _Source("sampler", 400, 10, 10),
-    **{f"optuna-{name}": _Source("sampler", 800, 10, 12) for name in ("random", "cmaes", "nsga2")},
+    "de": _Source(kind="de"),
+    "adaptive de": _Source(kind="de"),
+    "pso": _Source(kind="swarm"),
+    "ga": _Source(kind="ga"),
+    "cma": _Source(kind="cma"),
+    "scheduled": _Source(STREAM_LENGTH, kind="scheduled"),
+    "besieging": _Source(STREAM_LENGTH, kind="scheduled"),
+    "resetting": _Source(50_000, kind="ga"),
+    "steady": _Source(50_000),
+    **dict.fromkeys(SEQUENTIAL, _Source(6000)),
+    "scipy-de": _Source(50_000, 150),
+    "pyswarms": _Source(100_000, 30),
+    "pycma": _Source(20_000, 12),
+    "pymoo-de": _Source(20_000, 50),
+    "pymoo-ga": _Source(20_000, 50),
+    "pymoo-pso": _Source(20_000, 25),
+    "nevergrad-de": _Source(6000, 30),
+    "nevergrad-twopointsde": _Source(6000, 30),
+    "nevergrad-pso": _Source(6000, 40),
+    "nevergrad-cma": _Source(4000, 10),
+    "nevergrad-oneplusone": _Source(2000, 10),
+    "nevergrad-ngopt": _Source(600, 10, 12),
+    "optuna-tpe": _Source(400, 10, 10),
+    "optuna-tpe" + _ON_SCORES: _Source(400, 10, 6),
+    "optuna-random": _Source(800, 10, 12),
+    "optuna-cmaes": _Source(1000, 10, 12),
+    "optuna-nsga2": _Source(3000, 10, 12),
 }
 
 
 def draw_run(optimizer: str, split: Split, rng: Generator) -> list[Episode]:
-    source = OPTIMIZERS[optimizer]
+    source, host = OPTIMIZERS[optimizer], optimizer.removesuffix(_ON_SCORES)
     is_short = source.most_evaluations <= SHORT_BUDGET or rng.random() < _SHORT_SHARE
     if is_short:
-        views = Views(draw_costly_problem(split, source.most_variables, rng), rng)
+        views = Views(
+            draw_costly_problem(split, source.most_variables, rng, host != optimizer), rng
+        )
     else:
         views = Views(draw_problem(split, rng), rng)
     problem = views.problem
@@ -80,15 +87,15 @@ def draw_run(optimizer: str, split: Split, rng: Generator) -> list[Episode]:
     if optimizer in variants.STEPPERS:
         stepper = variants.STEPPERS[optimizer](problem, rng)
         variants.run_stepper(stepper, budget_for(len(stepper.values)), views.observe)
-        return with_tails(views.episodes(optimizer, source.kind))
-    if optimizer in SEQUENTIAL:
-        run_sequential(optimizer, problem, budget_for(10), rng)
-    elif optimizer in HOSTS:
-        population, settings = _set_up(optimizer, problem.dimension, rng)
+    elif optimizer in SEQUENTIAL:
+        run_sequential(optimizer, problem, budget_for(10), rng, views.observe_step)
+    elif host in HOSTS:
+        population, settings = _set_up(host, problem.dimension, rng)
         budget = budget_for(population or source.usual_size)
-        attach = partial(watch, policy=Tap(observe=views.observe))
+        attach = partial(watch, policy=(tap := Tap(views.observe)))
         job = Job(problem, budget, int(rng.integers(2**31)), attach, population, settings)
-        HOSTS[optimizer](job)
+        HOSTS[host](job)
+        return views.episodes(optimizer, tap.kind)
     else:
         budget = budget_for(size := round(log_uniform(10, 100, rng)))
         stepper = variants.draw_heuristic(optimizer, problem, size, budget, rng)

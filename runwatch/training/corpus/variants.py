@@ -13,6 +13,9 @@ from runwatch.training.corpus.problem import Problem
 Observer: TypeAlias = Callable[[Array, Array | None, int], None]
 """Takes a generation's values, its positions and the evaluations that it cost."""
 
+STREAM_LENGTH = 20_000
+"""The most evaluations of a log that has a line for each."""
+
 _STRATEGIES = {
     "best1bin": 0.3,
     "rand1bin": 0.2,
@@ -125,7 +128,7 @@ def draw_heuristic(
 
 
 def run_stepper(stepper: steppers.Stepper, budget: int, observe: Observer) -> None:
-    """Run to the budget. Once a population has frozen, the rest is skipped in one step."""
+    """Run to the budget. A population that has frozen is only evaluated again, which is quicker."""
     observed, best, improved_at = 0, np.inf, 0
     while True:
         observe(stepper.values, stepper.positions, stepper.evaluations - observed)
@@ -135,9 +138,12 @@ def run_stepper(stepper: steppers.Stepper, budget: int, observe: Observer) -> No
         if (lowest := stepper.values.min()) < best:
             best, improved_at = lowest, observed
         elif observed > 1.5 * improved_at + 30 * len(stepper.values) and _is_frozen(stepper):
-            observe(stepper.values, stepper.positions, budget - observed)
-            return
+            break
         stepper.step()
+    for spent in range(observed, budget, size := len(stepper.values)):
+        if spent < STREAM_LENGTH:
+            stepper.problem.evaluate(stepper.positions)
+        observe(stepper.values, stepper.positions, size)
 
 
 def _is_frozen(stepper: steppers.Stepper) -> bool:

@@ -9,13 +9,12 @@ from runwatch.common.types import Array, Kind
 from runwatch.encodings.trace import POOL_SIZE
 from runwatch.training.corpus.costly import INFEASIBLE
 from runwatch.training.corpus.problem import Problem
-from runwatch.training.corpus.variants import pick
+from runwatch.training.corpus.variants import STREAM_LENGTH, pick
 from runwatch.training.episodes import FEWEST_ROWS, Episode, EpisodeBuilder
 
-STREAM_LENGTH = 20_000
-"""The most evaluations of a log that has a line for each."""
-
-_LOGS = "best", "best", "uncounted best", "stream", "stream", "stream best"
+_LOGS = *["best", "uncounted", "stream"] * 2, "pooled", "stream best"
+"""The best of each generation, with its cost or without, or told as if it were one evaluation;
+or every evaluation, or the best so far after each."""
 
 
 def stream_of(values: Array, is_best_only: bool) -> EpisodeBuilder:
@@ -35,6 +34,7 @@ class Views:
         self._stream: list[Array] = []
         self._streamed = 0
         self._population, self._logged = EpisodeBuilder(), EpisodeBuilder()
+        self._steps = EpisodeBuilder()
 
     def _evaluate(self, points: Array) -> Array:
         values = self._objective(points)
@@ -47,7 +47,12 @@ class Views:
         self._population.add(_feasible(values), positions, evaluations)
         if not self._log.startswith("stream"):
             counted = evaluations if self._log == "best" else 1
-            self._logged.add(np.array([self._population.trace.best]), None, counted)
+            best = np.array([self._population.trace.best])
+            self._logged.add(best, None, counted, is_whole=self._log == "uncounted")
+
+    def observe_step(self, value: float) -> None:
+        """A sequential optimizer's own progress line, such as one for each hop."""
+        self._steps.add(_feasible(np.array([value])), None, 1, is_whole=True)
 
     def episodes(self, optimizer: str, kind: Kind | None) -> list[Episode]:
         seen, logged = self._population, self._logged
@@ -56,8 +61,10 @@ class Views:
             seen, logged = stream_of(values, False), stream_of(values, True)
         elif self._log.startswith("stream"):
             logged = stream_of(values, self._log.endswith("best"))
-        labels = self.problem.family, optimizer, kind
-        built = seen.finish(*labels), replace(logged.finish(*labels), is_log=True)
+        built = (
+            each.finish(self.problem.family, optimizer, kind)
+            for each in (seen, logged, self._steps)
+        )
         return [episode for episode in built if len(episode.rows) >= FEWEST_ROWS]
 
 
