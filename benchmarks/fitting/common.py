@@ -61,15 +61,15 @@ def reference_value(preset: str, problem: Problem, seed: int, budget: int) -> fl
     return solve_in_batches(differential_evolution, mended, seed, **settings).fun
 
 
-def _steered(policies: list[str], problem: Problem, budget: int, seed: int) -> None:
+def _steered(policies: list, problem: Problem, budget: int, seed: int) -> None:
     solve = watch(differential_evolution, policies, budget=max(budget, 1000))
     solve_in_batches(solve, problem, seed)
 
 
 def log_cost(
-    fixture: Fixture, targets: np.ndarray, seed: int, rules: dict, only_restart: bool = False
+    fixture: Fixture, targets: np.ndarray, seed: int, rules: dict, policies: list = STEERING["auto"]
 ) -> float:
     vars(RULES).update(rules)
-    solve = partial(_steered, ["restart"] if only_restart else STEERING["auto"])
+    solve = partial(_steered, policies)
     spent, solved = costs(play(solve, fixture.build(), seed, targets[-1]), targets)
     return float(np.log(spent * np.where(solved, 1, _FAILURE)).mean())

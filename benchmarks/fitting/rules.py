@@ -13,7 +13,7 @@ import typer
 from joblib import Parallel, delayed
 
 from benchmarks.common import print_table
-from benchmarks.fitting.common import fitting_fixtures, log_cost
+from benchmarks.fitting.common import STEERING, fitting_fixtures, log_cost
 from benchmarks.league.standings import standards
 from runwatch.model.rules import RULES, RULES_FILE
 
@@ -47,10 +47,11 @@ def main(
     problems = fitting_fixtures()
     targets = {suite: standards(suite) for suite in {fixture.suite for fixture in problems}}
     tasks = [(fixture, 1000 * (seed + 1) + pair) for pair in range(pairs) for fixture in problems]
+    policies = ["restart"] if restart else STEERING["auto"]
     signs = rng.choice([-1, 1], (len(tasks), len(rules)))
     found = Parallel(jobs, batch_size=1)(
         delayed(log_cost)(
-            f, targets[f.suite][f.name].targets, s, _moved(rules, way * row * widths), restart
+            f, targets[f.suite][f.name].targets, s, _moved(rules, way * row * widths), policies
         )
         for (f, s), row in zip(tasks, signs, strict=True)
         for way in (1, -1)

@@ -113,6 +113,7 @@ class Follower:
             plan = Plan.of([self._policy], frozenset(), Terms())
             ledger = Ledger(reader.maximize, self._budget, is_binding=False)
             self._engine = Engine(reader.source, plan, self._model, ledger)
+            self._engine.run.kind = reader.layout and reader.layout.format.kind
         batch.show_to(self._engine)
 
     @property

@@ -98,7 +98,8 @@ def _finished_runs(reader: LogReader, file_name: str) -> list[Run]:
             raise RunFileError(f"{reader.source}: {which} has no finite value.")
         reader.check_direction(logged, name)
         maximize, spent = reader.maximize, int(batch.costs.sum())
-        run = Run(name, batch, spent, spent, format.host, maximize=maximize)
+        settings = {"kind": format.kind} if format.kind else {}
+        run = Run(name, batch, spent, spent, format.host, maximize=maximize, settings=settings)
         runs.append(replace(run, best_x=batch.best_x(maximize), notes=tuple(reader.notes(logged))))
     return runs
 

@@ -45,5 +45,5 @@ class Run:
 
     @property
     def kind(self) -> Kind | None:
-        """The kind of optimizer, where its driver stated one."""
+        """The kind of optimizer, where its driver or the format of its log states one."""
         return self.settings.get("kind")

@@ -4,6 +4,8 @@ import math
 import re
 from dataclasses import dataclass
 
+from runwatch.common.types import Kind
+
 
 @dataclass(frozen=True)
 class Format:
@@ -31,6 +33,8 @@ class Format:
     """Values from here on stand for a failed evaluation."""
     is_console: bool = False
     """Whether anything may be printed between the rows, and rows may be left out."""
+    kind: Kind | None = None
+    """Of optimizer, where all such logs hold a single search of one kind."""
     note: str = ""
 
     def is_in(self, line: str) -> bool:
@@ -48,6 +52,7 @@ FORMATS = (
         "scipy",
         r"differential_evolution step (?P<step>\d+): f\(x\)= *(?P<fx>\S+)",
         layout="pattern",
+        kind="de",
         maximize=False,
     ),
     Format(
