@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -14,13 +15,13 @@ from runwatch.adapters._cma_loop import Strategy
 from runwatch.adapters._cma_strategy import unpenalised
 from runwatch.hosts import (
     Action,
-    Adapter,
     Array,
     HostedRun,
     Negated,
     Reason,
     WatchedFunction,
     Watcher,
+    declare,
     saved,
     temporarily,
 )
@@ -180,26 +181,10 @@ class Counted:
         return itemgetter(0), ([self._function],)
 
 
-def _adapter(name: str, accepts: Callable[[Any], bool], attach: Callable) -> Adapter:
-    return Adapter(
-        f"pycma's {name}",
-        accepts,
-        attach,
-        retune=("sigma",),
-        constraints=True,
-        resumes=True,
-        driver=Strategy,
-        oldest=("cma", "4.4.4"),
-    )
-
-
+_adapter = partial(declare, constraints=True, resumes=True, oldest=("cma", "4.4.4"))
 ADAPTERS = [
-    _adapter(
-        "CMAEvolutionStrategy",
-        lambda optimizer: isinstance(optimizer, cma.CMAEvolutionStrategy),
-        Strategy.attach,
-    ),
-    _adapter("fmin", lambda optimizer: optimizer is cma.fmin, Minimizer),
-    _adapter("fmin2", lambda optimizer: optimizer is cma.fmin2, Minimizer),
-    _adapter("fmin_con2", lambda optimizer: optimizer is cma.fmin_con2, Minimizer),
+    _adapter("pycma's CMAEvolutionStrategy", cma.CMAEvolutionStrategy, Strategy),
+    _adapter("pycma's fmin", lambda function: function is cma.fmin, Call, Minimizer),
+    _adapter("pycma's fmin2", lambda function: function is cma.fmin2, Call, Minimizer),
+    _adapter("pycma's fmin_con2", lambda function: function is cma.fmin_con2, Call, Minimizer),
 ]

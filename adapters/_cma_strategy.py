@@ -4,12 +4,12 @@ import gc
 import math
 import sys
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import cma
 import numpy as np
 
-from runwatch.hosts import Hook, HostedRun, Population, Settings, Space, Start
+from runwatch.hosts import HostedRun, Population, Space, Start, TunableHook
 
 _TOLERANCES = "tolfun", "tolfunhist", "tolfunrel", "tolx"
 _CONVERGENCE_RULES = (
@@ -25,8 +25,9 @@ _START_SIGMAS = 2
 """Along an unbounded variable, searches begin within this many steps of the user's start."""
 
 
-class StrategyDriver(Hook):
+class StrategyDriver(TunableHook):
     kind = "cma"
+    tunable: ClassVar = {"sigma": "sigma"}
     _told = Population(())
 
     def install(self, options: Any = None) -> None:
@@ -59,12 +60,6 @@ class StrategyDriver(Hook):
         whole = np.zeros(count, dtype=bool)
         whole[list(opts.get("_pheno_integer_variables", opts["integer_variables"]))] = True
         return Space(lower, upper, whole=whole, start=(start[0], start[1]))
-
-    def settings(self) -> Settings:
-        return {"sigma": self.optimizer.sigma}
-
-    def configure(self, settings: Settings) -> None:
-        self.optimizer.sigma = settings["sigma"]
 
     def reseed(self, start: Start) -> int:
         """Build the strategy anew inside the object that the user holds."""

@@ -5,9 +5,9 @@ from typing import Any
 import cmaes
 import numpy as np
 
-from runwatch.hosts import Adapter, Hook, HostedRun, Population, require, saved, temporarily
+from runwatch.hosts import Hook, HostedRun, Population, declare, require, saved, temporarily
 
-_KINDS = cmaes.CMA, cmaes.SepCMA, cmaes.XNES, cmaes.DXNESIC
+_KINDS = cmaes.CMA | cmaes.SepCMA | cmaes.XNES | cmaes.DXNESIC
 _WORKABLE = {"_tolfun": 0.0, "_tolx": 1e-100, "_tolxup": 1e20}
 """What is left of `should_stop` with these keeps cmaes' arithmetic from failing, and holds."""
 _CHECK_EVERY = 7
@@ -56,12 +56,4 @@ class Loop(Hook):
         return self.monitor
 
 
-ADAPTERS = [
-    Adapter(
-        "cmaes",
-        lambda optimizer: isinstance(optimizer, _KINDS),
-        Loop.attach,
-        driver=Loop,
-        oldest=("cmaes", "0.10"),
-    )
-]
+ADAPTERS = [declare("cmaes", _KINDS, Loop, oldest=("cmaes", "0.10"))]

@@ -13,12 +13,12 @@ from lmfit.minimizer import AbortFitException
 
 from runwatch.adapters._scipy import Call
 from runwatch.hosts import (
-    Adapter,
     Array,
     Space,
     UnsupportedError,
     WatchedFunction,
     Watcher,
+    declare,
     saved,
     temporarily,
 )
@@ -132,14 +132,13 @@ class Fit(Call):
 
 
 ADAPTERS = [
-    Adapter(
+    declare(
         "lmfit's minimize",
         lambda optimizer: optimizer is lmfit.minimize,
+        Fit,
         Minimize,
-        retune=("F", "CR", "strategy"),
         maximize=False,
         resumes=True,
-        driver=Fit,
         oldest=("lmfit", "1.3.2"),
     )
 ]

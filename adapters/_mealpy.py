@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, ClassVar
 
 import mealpy
@@ -13,12 +14,12 @@ from mealpy.utils.target import Target
 
 from runwatch.adapters._mealpy_agents import CountedModel
 from runwatch.hosts import (
-    Adapter,
     Kind,
     OutOfEvaluations,
     Population,
-    Settings,
     Start,
+    TunableHook,
+    declare,
     saved,
     temporarily,
 )
@@ -31,8 +32,7 @@ _TERMINATION = "mealpy's termination"
 class AnyModel(CountedModel):
     methods = (*_STEPS, *CountedModel.methods)
     _start: Start | None
-    names: ClassVar[dict[str, str]] = {}
-    """The attribute behind each setting."""
+    tunable: ClassVar[dict[str, str]] = {}
 
     @property
     def kind(self) -> Kind | None:
@@ -44,7 +44,8 @@ class AnyModel(CountedModel):
         run = self.watcher.start(maximize=described.get("minmax") == "max", driver=self)
         self.monitor = self.run = run
         self.best, self._start, self._users_size = None, None, model.pop_size
-        with run, temporarily(model, **{own: getattr(model, own) for own in self.names.values()}):
+        users_settings = {name: getattr(model, name) for name in self.tunable.values()}
+        with run, temporarily(model, **users_settings):
             try:
                 with self._resuming(problem, kwargs.get("seed", args[4:] or None)) as problem:
                     self.original("solve")(problem, *args, **kwargs)
@@ -83,12 +84,9 @@ class AnyModel(CountedModel):
             self._steered_epoch()
         return is_finished or (run.done and run.is_active)
 
-    def settings(self) -> Settings:
-        return {name: getattr(self.optimizer, own) for name, own in self.names.items()}
-
     def reseed(self, start: Start) -> int:
         """Many optimizers pair or group their members, so only the user's multiples are safe."""
-        step = 1 if self.names else self._users_size
+        step = 1 if self.tunable else self._users_size
         with suppress(TypeError, ValueError):  # Its constructor may refuse the size.
             self._resize(max(start.size // step, 1) * step)
         self._start = start
@@ -116,7 +114,7 @@ class AnyModel(CountedModel):
         self._clock = time.perf_counter()
 
     def before_initialization(self, starting_solutions: Any = None) -> None:
-        may_shrink = bool(self.names) and starting_solutions is None
+        may_shrink = bool(self.tunable) and starting_solutions is None
         self.optimizer.pop_size = self.run.open(self.optimizer.pop_size, may_shrink)
         self.original("before_initialization")(starting_solutions)
 
@@ -174,15 +172,11 @@ class AnyModel(CountedModel):
 
 
 @saved
-class Evolution(AnyModel):
+class Evolution(AnyModel, TunableHook):
     """It keeps nothing beside its members, so it takes any others, and any number of them."""
 
     kind: Kind = "de"
-    names: ClassVar = {"F": "wf", "CR": "cr"}
-
-    def configure(self, settings: Settings) -> None:
-        for name, value in settings.items():
-            setattr(self.optimizer, self.names[name], float(np.mean(value)))
+    tunable: ClassVar = {"F": "wf", "CR": "cr"}
 
     def load(self, population: Population) -> None:
         model, pairs = self.optimizer, zip(population.positions, population.values, strict=True)
@@ -194,7 +188,7 @@ class Evolution(AnyModel):
 @saved
 class Swarm(Evolution):
     kind: Kind = "swarm"
-    names: ClassVar = {"w": "w", "c1": "c1", "c2": "c2"}
+    tunable: ClassVar = {"w": "w", "c1": "c1", "c2": "c2"}
 
 
 def _limit(model: Any, name: str) -> float:
@@ -208,24 +202,9 @@ def _has_schedule(kind: type) -> bool:
     return any("epoch" in each.__code__.co_names for each in methods if hasattr(each, "__code__"))
 
 
-def _adapter(name: str, kind: type, hook: type[AnyModel]) -> Adapter:
-    def accepts(model: Any) -> bool:
-        return type(model) is kind if hook.names else isinstance(model, kind)
-
-    retune = tuple(hook.names)
-    return Adapter(
-        name,
-        accepts,
-        hook.attach,
-        retune=retune,
-        resumes=True,
-        driver=hook,
-        oldest=("mealpy", "3.0.2"),
-    )
-
-
+_adapter = partial(declare, resumes=True, oldest=("mealpy", "3.0.2"))
 ADAPTERS = [
-    _adapter("mealpy's OriginalDE", mealpy.DE.OriginalDE, Evolution),
-    _adapter("mealpy's OriginalPSO", mealpy.PSO.OriginalPSO, Swarm),
+    _adapter("mealpy's OriginalDE", lambda model: type(model) is mealpy.DE.OriginalDE, Evolution),
+    _adapter("mealpy's OriginalPSO", lambda model: type(model) is mealpy.PSO.OriginalPSO, Swarm),
     _adapter("other mealpy optimizers", mealpy.Optimizer, AnyModel),
 ]

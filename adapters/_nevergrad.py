@@ -1,6 +1,7 @@
 """nevergrad's families of optimizers, which runwatch can restart and retune."""
 
 import copy
+from functools import partial
 from typing import Any, ClassVar
 
 import nevergrad as ng
@@ -9,7 +10,7 @@ from nevergrad.optimization.differentialevolution import _DE
 from nevergrad.optimization.optimizerlib import _CMA, _PSO
 
 from runwatch.adapters._nevergrad_hook import AskAndTell, engine_of
-from runwatch.hosts import Adapter, Array, HostedRun, Population, Settings, Start, saved
+from runwatch.hosts import Array, HostedRun, Population, Settings, Start, declare, saved
 
 _CLIPPED = 5e20
 """What nevergrad stores in place of NaN, inf and any larger loss."""
@@ -48,7 +49,7 @@ class _Family(AskAndTell):
 @saved
 class Evolution(_Family):
     kind = "de"
-    names: ClassVar = {"F": ("F1", "F2"), "CR": ("crossover",)}
+    tunable: ClassVar = {"F": ("F1", "F2"), "CR": ("crossover",)}
 
     def open(self, run: HostedRun) -> None:
         if not (self.optimizer.num_ask or self.optimizer.num_tell) and self.size <= run.ledger.room:
@@ -65,14 +66,14 @@ class Evolution(_Family):
 
     def settings(self) -> Settings:
         config = engine_of(self.searcher)._config
-        found = {name: getattr(config, own[0]) for name, own in self.names.items()}
+        found = {name: getattr(config, own[0]) for name, own in self.tunable.items()}
         return {name: _TWO_POINT_SHARE if isinstance(v, str) else v for name, v in found.items()}
 
     def configure(self, settings: Settings) -> None:
         engine = engine_of(self.searcher)
         engine._config = copy.copy(engine._config)  # The original is shared by every instance.
         for name, value in settings.items():
-            vars(engine._config).update(dict.fromkeys(self.names[name], float(np.mean(value))))
+            vars(engine._config).update(dict.fromkeys(self.tunable[name], float(np.mean(value))))
 
     def reseed(self, start: Start) -> int:
         self.renew(self.optimizer.parametrization).llambda = start.size
@@ -95,7 +96,7 @@ class Evolution(_Family):
 @saved
 class Swarm(Evolution):
     kind = "swarm"
-    names: ClassVar = {"w": ("omega",), "c1": ("phip",), "c2": ("phig",)}
+    tunable: ClassVar = {"w": ("omega",), "c1": ("phip",), "c2": ("phig",)}
 
     def member(self, point: Array, speed: float) -> Any:
         particle = self.coordinates.candidate(point)
@@ -107,7 +108,7 @@ class Swarm(Evolution):
 @saved
 class Strategy(_Family):
     kind = "cma"
-    names: ClassVar = {"sigma": ()}
+    tunable = ("sigma",)
 
     def read(self) -> Population:
         # It silently builds a new strategy when pycma would stop.
@@ -132,26 +133,10 @@ class Strategy(_Family):
         return engine._popsize
 
 
-def _adapter(name: str, engine: type, hook: type[AskAndTell]) -> Adapter:
-    def accepts(optimizer: Any) -> bool:
-        return isinstance(engine_of(optimizer), engine)
-
-    retune, oldest = tuple(getattr(hook, "names", ())), ("nevergrad", "1.0.8")
-    return Adapter(
-        name,
-        accepts,
-        hook.attach,
-        retune=retune,
-        constraints=True,
-        resumes=True,
-        driver=hook,
-        oldest=oldest,
-    )
-
-
+_adapter = partial(declare, constraints=True, resumes=True, oldest=("nevergrad", "1.0.8"))
 ADAPTERS = [
-    _adapter("nevergrad's DE family", _DE, Evolution),
-    _adapter("nevergrad's PSO family", _PSO, Swarm),
-    _adapter("nevergrad's CMA family", _CMA, Strategy),
+    _adapter("nevergrad's DE family", lambda x: isinstance(engine_of(x), _DE), Evolution),
+    _adapter("nevergrad's PSO family", lambda x: isinstance(engine_of(x), _PSO), Swarm),
+    _adapter("nevergrad's CMA family", lambda x: isinstance(engine_of(x), _CMA), Strategy),
     _adapter("other nevergrad optimizers", ng.optimizers.base.Optimizer, AskAndTell),
 ]

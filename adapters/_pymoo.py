@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from cma import CMAOptions
@@ -24,14 +25,14 @@ from runwatch.adapters._pymoo_run import RULE, Watched, rules_of
 from runwatch.adapters._pymoo_space import coordinates_of
 from runwatch.hosts import (
     Action,
-    Adapter,
     Array,
     Kind,
     Population,
-    Settings,
     Space,
     Start,
+    TunableHook,
     count_workers,
+    declare,
     saved,
     temporarily,
 )
@@ -194,13 +195,8 @@ class Evolution(Steered):
 
 
 @saved
-class FixedDE(Evolution):
-    def settings(self) -> Settings:
-        return {name: getattr(self.optimizer.mating, name).value for name in ("F", "CR")}
-
-    def configure(self, settings: Settings) -> None:
-        for name, value in settings.items():
-            getattr(self.optimizer.mating, name).set(float(np.mean(value)))
+class FixedDE(Evolution, TunableHook):
+    tunable: ClassVar = {"F": "mating.F.value", "CR": "mating.CR.value"}
 
 
 @saved
@@ -221,12 +217,8 @@ class Swarm(Evolution):
 
 
 @saved
-class FixedSwarm(Swarm):
-    def settings(self) -> Settings:
-        return {name: getattr(self.optimizer, name) for name in ("w", "c1", "c2")}
-
-    def configure(self, settings: Settings) -> None:
-        vars(self.optimizer).update(settings)
+class FixedSwarm(Swarm, TunableHook):
+    tunable: ClassVar = {"w": "w", "c1": "c1", "c2": "c2"}
 
 
 @saved
@@ -273,29 +265,21 @@ def _signed_constraints(member: Any) -> Array:
     return np.concatenate([member.G, member.H - slack, -member.H - slack])
 
 
-def _adapter(
-    name: str, driver: Any, kinds: Any, condition: Callable = bool, retune: tuple[str, ...] = ()
-) -> Adapter:
-    def accepts(algorithm: Any) -> bool:
-        # NicheGA's result is all of its niches, and a wrapper changes what is feasible as it goes.
-        is_possible = driver is Watched or not isinstance(algorithm, NicheGA | Meta)
-        return isinstance(algorithm, kinds) and is_possible and condition(algorithm)
-
-    declared: dict[str, Any] = {"retune": retune, "constraints": True, "driver": driver}
-    return Adapter(
-        name, accepts, driver.attach, **declared, resumes=True, oldest=("pymoo", "0.6.1.6")
-    )
+def _steerable(kinds: Any, condition: Callable = bool) -> Callable[[Any], bool]:
+    """NicheGA's result is all of its niches, and a wrapper changes what is feasible as it goes."""
+    return lambda x: isinstance(x, kinds) and not isinstance(x, NicheGA | Meta) and condition(x)
 
 
 def _is_fixed(de: Any) -> bool:
     return isinstance(getattr(de.mating, "control", None), NoParameterControl)
 
 
+_adapter = partial(declare, constraints=True, resumes=True, oldest=("pymoo", "0.6.1.6"))
 ADAPTERS = [
-    _adapter("pymoo's DE", FixedDE, DE, _is_fixed, ("F", "CR")),
-    _adapter("pymoo's PSO", Swarm, PSO, lambda pso: pso.adaptive),
-    _adapter("pymoo's PSO with adaptive=False", FixedSwarm, PSO, retune=("w", "c1", "c2")),
-    _adapter("pymoo's GA and self-adapting DE", Evolution, GA | MixedVariableGA | DE),
-    _adapter("pymoo's CMAES", Strategy, CMAES),
-    _adapter("other pymoo algorithms", Watched, Algorithm),
+    _adapter("pymoo's DE", _steerable(DE, _is_fixed), FixedDE),
+    _adapter("pymoo's PSO", _steerable(PSO, lambda pso: pso.adaptive), Swarm),
+    _adapter("pymoo's PSO with adaptive=False", _steerable(PSO), FixedSwarm),
+    _adapter("pymoo's GA and self-adapting DE", _steerable(GA | MixedVariableGA | DE), Evolution),
+    _adapter("pymoo's CMAES", _steerable(CMAES), Strategy),
+    _adapter("other pymoo algorithms", Algorithm, Watched),
 ]

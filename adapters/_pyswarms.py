@@ -12,7 +12,6 @@ from pyswarms.backend.topology import Ring, Star
 from pyswarms.base import DiscreteSwarmOptimizer, SwarmOptimizer
 
 from runwatch.hosts import (
-    Adapter,
     Array,
     Hook,
     OutOfEvaluations,
@@ -21,11 +20,11 @@ from runwatch.hosts import (
     Space,
     Start,
     Watcher,
+    declare,
     saved,
     temporarily,
 )
 
-_TUNABLE = ("w", "c1", "c2")
 _FTOL = "pyswarms' ftol"
 
 
@@ -35,6 +34,8 @@ class _Ended(Exception):
 
 class _Flight:
     """One call of `optimize`."""
+
+    tunable = "w", "c1", "c2"
 
     def __init__(self, optimizer: Any, watcher: Watcher, iters: int, verbose: bool) -> None:
         self.optimizer, self._iters, self._verbose = optimizer, iters, verbose
@@ -75,7 +76,7 @@ class _Flight:
 
     def settings(self) -> Settings:
         options = self.optimizer.options
-        return {name: options[name] for name in _TUNABLE if name not in self._scheduled}
+        return {name: options[name] for name in self.tunable if name not in self._scheduled}
 
     def configure(self, settings: Settings) -> None:
         self.optimizer.options.update(settings)
@@ -217,18 +218,7 @@ class Swarm(Hook):
         return vars(self) | {"monitor": None}
 
 
-def _adapter(name: str, kind: type, driver: type) -> Adapter:
-    return Adapter(
-        name,
-        lambda optimizer: isinstance(optimizer, kind),
-        Swarm.attach,
-        retune=_TUNABLE,
-        resumes=True,
-        driver=driver,
-        oldest=("pyswarms", "1.3.0"),
-    )
-
-
+_adapter = partial(declare, attach=Swarm.attach, resumes=True, oldest=("pyswarms", "1.3.0"))
 ADAPTERS = [
     _adapter("pyswarms", SwarmOptimizer, _ContinuousFlight),
     _adapter("pyswarms' BinaryPSO", DiscreteSwarmOptimizer, _Flight),

@@ -13,7 +13,6 @@ from scipy.optimize._differentialevolution import DifferentialEvolutionSolver, _
 from runwatch.adapters._scipy_solver import SolverDriver
 from runwatch.hosts import (
     Action,
-    Adapter,
     OutOfEvaluations,
     Population,
     Reason,
@@ -21,6 +20,7 @@ from runwatch.hosts import (
     WatchedFunction,
     Watcher,
     count_workers,
+    declare,
     saved,
 )
 
@@ -192,14 +192,13 @@ class Call(SolverDriver):
 
 
 ADAPTERS = [
-    Adapter(
+    declare(
         "scipy's differential_evolution",
         lambda optimizer: optimizer is differential_evolution,
+        Call,
         Function,
-        retune=("F", "CR", "strategy"),
         constraints=True,
         resumes=True,
-        driver=Call,
         oldest=("scipy", "1.17"),
     )
 ]

@@ -15,7 +15,7 @@ class SolverDriver:
     """It stands between the solver and the objective, in the parent process whatever `workers`."""
 
     kind = "de"
-
+    tunable = "F", "CR", "strategy"
     smallest_size = 6
     """The rand2 strategies draw five other members."""
 

@@ -6,8 +6,16 @@ from runwatch.common.types import Array, Kind, Settings
 from runwatch.core.signal import Action, Reason
 from runwatch.core.space import Space
 from runwatch.encodings.trace import POOL_SIZE
-from runwatch.hosts.adapter import Adapter
-from runwatch.hosts.hooks import Hook, Negated, WatchedFunction, count_workers, require, temporarily
+from runwatch.hosts.adapter import Adapter, declare
+from runwatch.hosts.hooks import (
+    Hook,
+    Negated,
+    TunableHook,
+    WatchedFunction,
+    count_workers,
+    require,
+    temporarily,
+)
 from runwatch.hosts.hosted import HostedRun, OutOfEvaluations
 from runwatch.hosts.watcher import Watcher
 from runwatch.steering.driver import Driver, Population, Start
@@ -28,10 +36,12 @@ __all__ = [
     "Settings",
     "Space",
     "Start",
+    "TunableHook",
     "UnsupportedError",
     "WatchedFunction",
     "Watcher",
     "count_workers",
+    "declare",
     "require",
     "saved",
     "temporarily",

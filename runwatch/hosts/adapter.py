@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from types import UnionType
 from typing import Any
 
 from runwatch.common.errors import UnsupportedError
@@ -60,6 +61,20 @@ class Adapter:
                     f"runwatch needs {host} {oldest} or later, and {installed} is installed. "
                     f'Run: pip install --upgrade "{host}>={oldest}"'
                 )
+
+
+def declare(name: str, accepts: Any, driver: Any, attach: Any = None, **declared: Any) -> Adapter:
+    """The adapter for a driver, which names its `tunable` settings and by default attaches itself.
+
+    `accepts` is a test, or the classes to accept.
+    """
+
+    def test(optimizer: Any) -> bool:
+        is_class = isinstance(accepts, type | UnionType)
+        return isinstance(optimizer, accepts) if is_class else accepts(optimizer)
+
+    declared.setdefault("retune", tuple(getattr(driver, "tunable", ())))
+    return Adapter(name, test, attach or driver.attach, driver=driver, **declared)
 
 
 @cache

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import update_wrapper
+from functools import reduce, update_wrapper
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
 
 from runwatch.common.checkpoint import Method, saved
 from runwatch.common.errors import UnsupportedError
+from runwatch.common.types import Settings
 from runwatch.display.report import Report
 from runwatch.hosts.hosted import HostedRun
 from runwatch.hosts.watcher import Watcher
@@ -52,6 +54,21 @@ class Hook:
     def report(self) -> Report:
         """The report of the latest run."""
         return (self.monitor or self.watcher).report()
+
+
+class TunableHook(Hook):
+    """For an optimizer whose settings are attributes that hold one number each."""
+
+    tunable: ClassVar[dict[str, str]]
+    """The dotted path from the optimizer to each setting."""
+
+    def settings(self) -> Settings:
+        return {name: attrgetter(path)(self.optimizer) for name, path in self.tunable.items()}
+
+    def configure(self, settings: Settings) -> None:
+        for name, value in settings.items():
+            *owners, attribute = self.tunable[name].split(".")
+            setattr(reduce(getattr, owners, self.optimizer), attribute, float(np.mean(value)))
 
 
 class WatchedFunction:
