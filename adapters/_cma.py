@@ -9,7 +9,6 @@ from operator import itemgetter
 from typing import Any
 
 import cma
-import numpy as np
 
 from runwatch.adapters._cma_loop import Strategy
 from runwatch.adapters._cma_strategy import unpenalised
@@ -108,12 +107,12 @@ class Call(Strategy):
         self.run.in_search(self._searches, outlives_a_stop=True)
         return super()._current()
 
-    def _budget(self) -> float:
+    def _budget(self) -> float | None:
         """With restarts, `maxiter` bounds each search and not the run."""
+        if self.given is None and self._searches > 1:
+            return self.run.ledger.host_budget
         if not (restarts := self.given and self.given.get("restarts")):
-            return (
-                self._expected if self.given is None and self._searches > 1 else super()._budget()
-            )
+            return super()._budget()
         most = restarts.get("maxfevals", math.inf) if isinstance(restarts, dict) else math.inf
         return min(self.optimizer.opts["maxfevals"] - self._before[1], most)
 
@@ -123,9 +122,7 @@ class Call(Strategy):
         if self.penalty:
             return unpenalised(self.penalty, told)
         if constraints is not None:
-            violations = np.maximum(constraints, 0).reshape(len(told), -1).sum(axis=1)
-            for value, point, violation in zip(told.tolist(), points, violations, strict=True):
-                run.ledger.offer(run.sign * value, point, float(violation))
+            run.offer_all(run.sign * told, points, constraints)
         return told, constraints
 
     def _ended(self, run: HostedRun, rules: dict) -> dict:
@@ -155,8 +152,7 @@ class Counted:
         call, size = self._call, len(x) if self._is_batch else 1
         if call.given is None:
             return self._function(x, *args)
-        if size > call.run.ledger.room:  # pycma cannot be left in mid-generation.
-            call.run.budget_spent(stop=True)
+        if not call.run.admits(size):  # pycma cannot be left in mid-generation.
             call.optimizer.countevals -= size
             return [math.inf] * size if self._is_batch else math.inf
         returned = self._function(x, *args)

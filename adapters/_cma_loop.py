@@ -10,16 +10,7 @@ import cma
 import numpy as np
 
 from runwatch.adapters._cma_strategy import StrategyDriver, penalty_behind, unpenalised
-from runwatch.hosts import (
-    Action,
-    Array,
-    HostedRun,
-    Population,
-    Reason,
-    UnsupportedError,
-    Watcher,
-    saved,
-)
+from runwatch.hosts import Array, HostedRun, Population, Reason, UnsupportedError, Watcher, saved
 
 
 @saved
@@ -35,7 +26,7 @@ class Strategy(StrategyDriver):
         self._asked: list[tuple[int, Array]] = []
         self._is_sidelined = False
         """Whether the strategy has nothing new to show, as the latest points were runwatch's."""
-        self._limit = self._expected = math.inf
+        self._limit = math.inf
 
     def optimize(self, *args: Any, **kwargs: Any) -> Any:
         """A call's limits are the budget if it begins the run. Later calls are pieces of it."""
@@ -45,7 +36,7 @@ class Strategy(StrategyDriver):
         by_iterations = (given.get("iterations") or math.inf) * es.popsize
         limit = min(given.get("maxfun") or math.inf, by_iterations)
         self._limit = math.inf if self.monitor else limit
-        if self.watcher.plan.actions - {Action.STOP}:  # Runwatch's batches are no iterations.
+        if self.watcher.plan.steers:  # Runwatch's batches are no iterations.
             given.update(iterations=None, maxfun=limit)
         objective, holder, name = given["objective_fct"], given, "objective_fct"
         if isinstance(objective, cma.ConstrainedFitnessAL):  # It learns from every call.
@@ -132,9 +123,10 @@ class Strategy(StrategyDriver):
             self._has_room(run)
         if run.stopped:
             rules = {**rules, "runwatch": str(run.ending.reason)}
-        if rules:
-            self.favour_best(run)
-        return self._ended(run, rules) if rules else rules
+        if not rules:
+            return rules
+        self.favour_best(run)
+        return self._ended(run, rules)
 
     def disp(self, *args: Any, **kwargs: Any) -> Any:
         return self.optimizer if self._is_sidelined else self.original("disp")(*args, **kwargs)
@@ -159,26 +151,20 @@ class Strategy(StrategyDriver):
     def _current(self) -> HostedRun:
         """The run, with the budget that pycma's options give it now."""
         run = self.monitor or self.watcher.start(driver=self)
-        if (budget := self._budget()) != self._expected:
-            self._expected = budget
-            run.expect(budget)
-            if run.ending.reason is Reason.BUDGET:
-                run.reopen()
+        run.follow(self._budget())
         if self.monitor is None:
             run.open(self.optimizer.popsize)
             self.monitor = run
         return run
 
-    def _budget(self) -> float:
+    def _budget(self) -> float | None:
         opts, (iterations, evaluations, size) = self.optimizer.opts, self._before
         most = opts["maxiter"]
         by_iterations = (math.ceil(most) - iterations) * size if most < math.inf else most
         return max(min(by_iterations, opts["maxfevals"] - evaluations, self._limit), 0)
 
     def _has_room(self, run: HostedRun) -> bool:
-        if not (has_room := (len(self._waiting) or self.optimizer.popsize) <= run.ledger.room):
-            run.budget_spent(stop=True)
-        return has_room
+        return run.admits(len(self._waiting) or self.optimizer.popsize)
 
     def _count(self, run: HostedRun, told: Array, points: Array, constraints: Any) -> tuple:
         """The objective's values as pycma would minimise them, and those of the constraints."""

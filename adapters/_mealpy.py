@@ -68,8 +68,8 @@ class AnyModel(CountedModel):
         is_finished = self.original("check_termination")(mode, termination, epoch)
         if mode == "start":
             self._epochs = min(model.epoch, _limit(model, "max_epoch"))
-            run.ledger.workers = model.n_workers if model.mode in model.PARALLEL_MODES else 1
             if model.mode in model.PARALLEL_MODES:
+                run.ledger.workers = model.n_workers
                 advice = 'Its course depends on which worker ends first. Use "single" or "swarm".'
                 run.refuse_resume(f'mealpy\'s mode "{model.mode}"', advice)
             self._expect(self._epochs + 1, model.pop_size)

@@ -1,5 +1,6 @@
 """What all of nevergrad's optimizers share: `ask` and `tell`, which `minimize` calls too."""
 
+from functools import partialmethod
 from typing import Any
 
 import nevergrad as ng
@@ -42,34 +43,20 @@ class AskAndTell(Hook):
         self._told: list[tuple[Any, float, float]] = []
         self._generation: list[tuple[Any, float, float]] = []
         self._best: Any = None
-        self._budget = self._asked_before = 0
+        self._asked_before = 0
 
     @property
     def run(self) -> HostedRun:
         """It begins with the first ask or tell, and follows any change of `optimizer.budget`."""
-        optimizer, run = self.optimizer, self.monitor
-        if run is not None and optimizer.budget == self._budget:
-            return run
-        if is_new := run is None:
-            self.monitor = run = self.watcher.start(driver=self)
-            self._asked_before, self._told = optimizer.num_ask - len(self.in_flight), []
-            run.ledger.workers = optimizer.num_workers
-            release_at_exit(optimizer)
-            if (known := optimizer.current_bests["minimum"].parameter).loss is not None:
-                run.ledger.offer(run.sign * known.loss, known.value)
-                self._best = known
-        elif run.ending.reason is Reason.BUDGET:
-            run.reopen()
-        self._budget = optimizer.budget
-        run.expect(self._budget and max(self._budget - self._asked_before, 0))
-        if is_new:
-            self.open(run)
+        run = self.monitor or self._begin()
+        run.follow(self._asks_allowed)
         return run
 
     @property
     def size(self) -> int:
         """How many results make a generation."""
-        return _size(self.searcher)
+        engine = engine_of(self.searcher)
+        return getattr(engine, "llambda", None) or getattr(engine, "_popsize", None) or POOL_SIZE
 
     def open(self, run: HostedRun) -> None:
         """Before the first evaluation."""
@@ -161,6 +148,22 @@ class AskAndTell(Hook):
     def propose(self) -> Any:
         return self.original("_internal_ask_candidate")()
 
+    @property
+    def _asks_allowed(self) -> int | None:
+        return self.optimizer.budget and max(self.optimizer.budget - self._asked_before, 0)
+
+    def _begin(self) -> HostedRun:
+        optimizer = self.optimizer
+        self._asked_before, self._told = optimizer.num_ask - len(self.in_flight), []
+        self.monitor = run = self.watcher.start(self._asks_allowed, driver=self)
+        run.ledger.workers = optimizer.num_workers
+        release_at_exit(optimizer)
+        if (known := optimizer.current_bests["minimum"].parameter).loss is not None:
+            run.ledger.offer(run.sign * known.loss, known.value)
+            self._best = known
+        self.open(run)
+        return run
+
     def _internal_ask_candidate(self) -> Any:
         for ticket, point in self.run.requests(1):
             candidate = self.coordinates.candidate(point)
@@ -168,16 +171,13 @@ class AskAndTell(Hook):
             return candidate
         return self.propose()
 
-    def _internal_tell_candidate(self, candidate: Any, loss: float) -> None:
-        self._pass_on("_internal_tell_candidate", candidate, loss)
-
-    def _internal_tell_not_asked(self, candidate: Any, loss: float) -> None:
-        self._pass_on("_internal_tell_not_asked", candidate, loss)
-
     def _pass_on(self, method: str, candidate: Any, loss: float) -> None:
         if candidate.uid not in self.aside:
             is_own = self.searcher is self.optimizer
             (self.original(method) if is_own else self.searcher.tell)(candidate, loss)
+
+    _internal_tell_candidate = partialmethod(_pass_on, "_internal_tell_candidate")
+    _internal_tell_not_asked = partialmethod(_pass_on, "_internal_tell_not_asked")
 
 
 def engine_of(optimizer: Any) -> Any:
@@ -185,8 +185,3 @@ def engine_of(optimizer: Any) -> Any:
     while isinstance(optimizer, ng.optimizers.ChoiceBase):
         optimizer = optimizer.optim
     return optimizer
-
-
-def _size(optimizer: Any) -> int:
-    engine = engine_of(optimizer)
-    return getattr(engine, "llambda", None) or getattr(engine, "_popsize", None) or POOL_SIZE

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pygmo
 
-from runwatch.adapters._pygmo_problem import Leave, Tap
+from runwatch.adapters._pygmo_problem import Tap
 from runwatch.adapters._pygmo_settings import Stored
 from runwatch.hosts import (
     Adapter,
     Array,
+    Leave,
     OutOfEvaluations,
     Population,
     Settings,
@@ -109,7 +110,9 @@ class Evolver:
         with run:
             try:
                 if not is_continued:
-                    self._show_first(paid)
+                    enter = run.count_all if paid else run.offer_all
+                    self._values = enter(self._values, self._positions)
+                    run.step()
                 evolved = self._search()
             finally:
                 vars(self).pop("_tap").count()
@@ -137,11 +140,10 @@ class Evolver:
         self._start, self._tap.is_leaving = start._replace(size=size), True
         return size
 
-    def load(self, population: Population) -> int:
+    def load(self, population: Population) -> None:
         size = self._possible(len(population.values))
         self._values, self._positions = population.values[:size], population.positions[:size]
         self._tap.is_leaving = True
-        return size
 
     def mirror(self, population: Population) -> str | None:
         """Applies the test that the DE family makes after each generation."""
@@ -167,17 +169,6 @@ class Evolver:
         if self.run and self.run.ledger.is_steered:
             self._forget(int(self.run.executor.rng.integers(2**31)))
         self.run, self._start = self.watcher.start(driver=self), None
-
-    def _show_first(self, paid: int) -> None:
-        run = self.run
-        if paid:
-            run.count_all(self._values, self._positions)
-        else:
-            for value, x in zip(self._values.tolist(), self._positions, strict=True):
-                run.ledger.offer(value, x)
-        if run.is_active:  # Nothing compares as better than NaN, so it would never be replaced.
-            self._values = np.where(np.isfinite(self._values), self._values, np.inf)
-        run.step()
 
     def _search(self) -> Any:
         """Returns pygmo's own population, unless runwatch has had to leave the call."""

@@ -8,13 +8,9 @@ from typing import Any
 import numpy as np
 import pygmo
 
-from runwatch.hosts import Array, HostedRun, UnsupportedError, count_workers
+from runwatch.hosts import Array, HostedRun, Leave, UnsupportedError, count_workers
 
 _PASSED_ON = "get_bounds", "get_nix", "get_nec", "get_nic", "get_name", "set_seed"
-
-
-class Leave(Exception):
-    """The only way out of a call of `evolve`."""
 
 
 class Tap:

@@ -24,7 +24,6 @@ from pymoo.util.optimum import filter_optimum
 from runwatch.adapters._pymoo_run import RULE, Watched, rules_of
 from runwatch.adapters._pymoo_space import coordinates_of
 from runwatch.hosts import (
-    Action,
     Array,
     Kind,
     Population,
@@ -177,10 +176,7 @@ class Steered(Watched):
 class Evolution(Steered):
     @property
     def kind(self) -> Kind:
-        algorithm = self.optimizer
-        return (
-            "de" if isinstance(algorithm, DE) else "swarm" if isinstance(algorithm, PSO) else "ga"
-        )
+        return "de" if isinstance(self.optimizer, DE) else "ga"
 
     @property
     def smallest_size(self) -> int:
@@ -201,6 +197,8 @@ class FixedDE(Evolution, TunableHook):
 
 @saved
 class Swarm(Evolution):
+    kind: Kind = "swarm"
+
     def _own_infills(self) -> Any:
         algorithm = self.optimizer
         if not self.monitor.ledger.is_steered:
@@ -210,7 +208,7 @@ class Swarm(Evolution):
             return super()._own_infills()
 
     def _open(self, infills: Any) -> Any:
-        if self.monitor.plan.actions - {Action.STOP} and self._origin[1] == len(infills):
+        if self.monitor.plan.steers and self._origin[1] == len(infills):
             # PSO repairs all but its first points, and one of those could stay the best.
             self.optimizer.repair(self.optimizer.problem, infills)
         return super()._open(infills)

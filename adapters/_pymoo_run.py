@@ -219,13 +219,10 @@ class Watched(Hook):
         run, ledger = self.monitor, self.monitor.ledger
         values, violations = values_of(members), self._violations(members)
         record = ledger.violation, ledger.lowest
-        if is_new:
-            for_host = run.count_all(values, [member.X for member in members], violations)
-        else:
+        if not is_new:
             values[["is_negated" in member.data for member in members]] *= -1
-            for_host = run.sign * values
-            for row, member in enumerate(members):
-                ledger.offer(values.item(row), member.X, _rank(member)[0])
+        enter = run.count_all if is_new else run.offer_all
+        for_host = enter(values, [member.X for member in members], violations)
         for row in np.flatnonzero((for_host != values) & run.is_active | (run.sign < 0)).tolist():
             members[row].F = for_host[row : row + 1].copy()
             members[row].data |= {"is_negated": True} if run.sign < 0 else {}
@@ -250,13 +247,9 @@ class Watched(Hook):
         rule = self.optimizer.termination
         generations = [r.n_max_gen for r in rules_of(rule, MaximumGenerationTermination)]
         evaluations = [r.n_max_evals for r in rules_of(rule, MaximumFunctionCallTermination)]
-        return min(
-            self._cost_until(min(filter(None, generations), default=math.inf)),
-            min(filter(None, evaluations), default=math.inf) - self._spent_before,
-        )
-
-    def _cost_until(self, generation: float) -> float:
-        return round(self._origin[1] + self._cost * (generation - self._origin[0]), 0)
+        last = min(filter(None, generations), default=math.inf)
+        most = min(filter(None, evaluations), default=math.inf) - self._spent_before
+        return min(round(self._origin[1] + self._cost * (last - self._origin[0]), 0), most)
 
 
 def values_of(members: list[Any]) -> Array:

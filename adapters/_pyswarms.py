@@ -14,7 +14,7 @@ from pyswarms.base import DiscreteSwarmOptimizer, SwarmOptimizer
 from runwatch.hosts import (
     Array,
     Hook,
-    OutOfEvaluations,
+    Leave,
     Population,
     Settings,
     Space,
@@ -26,10 +26,6 @@ from runwatch.hosts import (
 )
 
 _FTOL = "pyswarms' ftol"
-
-
-class _Ended(Exception):
-    """pyswarms' loop has no other way out that takes effect in the same iteration."""
 
 
 class _Flight:
@@ -62,7 +58,7 @@ class _Flight:
             self._pool = processes and stack.enter_context(multiprocessing.Pool(processes))
             stack.callback(self._hand_back)
             stack.enter_context(temporarily(swarm, options=swarm.options))
-            with suppress(_Ended, OutOfEvaluations):
+            with suppress(Leave):
                 found = self._fly()
         if run.is_active and run.ledger.best_x is not None:
             swarm.best_cost, swarm.best_pos = np.float64(run.ledger.lowest), run.ledger.best_x
@@ -136,7 +132,7 @@ class _Flight:
             swarm.best_cost, swarm.best_pos = np.float64(np.inf), swarm.position[0]
         run.step()
         if run.done and run.is_active:
-            raise _Ended
+            raise Leave
 
     def _on_schedule(self, options: dict, iternow: float, itermax: int) -> dict:
         if self.run.ledger.is_steered:
@@ -169,9 +165,8 @@ class _ContinuousFlight(_Flight):
         # Where all began at one value, pyswarms' first velocities spread them by up to 1.
         margin = 0.5 * (np.ptp(self._first, axis=0) == 0)
         is_boxed = np.isfinite(lower) & np.isfinite(upper)
-        low = np.where(is_boxed, lower, self._first.min(axis=0) - margin)
-        high = np.where(is_boxed, upper, self._first.max(axis=0) + margin)
-        return Space(lower, upper, start=(low, high))
+        filled = self._first.min(axis=0) - margin, self._first.max(axis=0) + margin
+        return Space(lower, upper, start=tuple(np.where(is_boxed, [lower, upper], filled)))
 
     def evaluate(self, points: Array) -> tuple[Array, None]:
         return self._counted(points), None

@@ -56,6 +56,10 @@ class Ledger:
         self._cap, self.idle = self._limit or math.inf, 0
 
     @property
+    def host_budget(self) -> float | None:
+        return self._host_budget
+
+    @property
     def remaining(self) -> int | None:
         return None if self.budget is None else max(self.budget - self.evaluations - self.idle, 0)
 

@@ -64,6 +64,11 @@ class Plan:
     def owns_convergence(self) -> bool:
         return any(self.declared("owns_convergence"))
 
+    @property
+    def steers(self) -> bool:
+        """Whether it may do more than stop."""
+        return bool(self.actions - {Action.STOP})
+
     @cached_property
     def evaluation_limit(self) -> int | None:
         limits = [policy for policy in self.policies if priority(policy) < 0]

@@ -16,7 +16,7 @@ from runwatch.hosts.hooks import (
     require,
     temporarily,
 )
-from runwatch.hosts.hosted import HostedRun, OutOfEvaluations
+from runwatch.hosts.hosted import HostedRun, Leave, OutOfEvaluations
 from runwatch.hosts.watcher import Watcher
 from runwatch.steering.driver import Driver, Population, Start
 
@@ -29,6 +29,7 @@ __all__ = [
     "Hook",
     "HostedRun",
     "Kind",
+    "Leave",
     "Negated",
     "OutOfEvaluations",
     "Population",

@@ -14,7 +14,7 @@ from runwatch.common.errors import RunwatchError
 from runwatch.common.types import Array
 from runwatch.core.generation import Generation, as_number
 from runwatch.core.plan import UNDECLARED_ACTIONS, Plan
-from runwatch.core.signal import CONTINUE, Action, Signal
+from runwatch.core.signal import CONTINUE, Action, Reason, Signal
 from runwatch.display.report import Report
 from runwatch.hosts.live import LiveRun
 from runwatch.hosts.options import IN_A_LOOP, Options, cannot_resume
@@ -33,7 +33,11 @@ _MOST_BATCHES_LOST = 3
 """A user who loads a checkpoint for every ask would never finish a batch of runwatch's points."""
 
 
-class OutOfEvaluations(Exception):
+class Leave(Exception):
+    """Raised through a host's loop that has no other way out."""
+
+
+class OutOfEvaluations(Leave):
     """Leaves a host that would exceed the budget in the middle of a generation."""
 
 
@@ -92,6 +96,13 @@ class HostedRun(LiveRun):
         """The host's own budget, as evaluations of the whole run. It replaces any earlier one."""
         self.ledger.expect(budget)
 
+    def follow(self, budget: float | None) -> None:
+        """`expect`, where the user may change the budget. A run that spent the old one goes on."""
+        if budget != self.ledger.host_budget:
+            self.expect(budget)
+            if self.ending.reason is Reason.BUDGET:
+                self.reopen()
+
     def open(self, size: int, may_shrink: bool = False) -> int:
         """Before any evaluation: the first generation's size. One over the budget is refused."""
         may_shrink = may_shrink and self._learn_space()
@@ -144,10 +155,15 @@ class HostedRun(LiveRun):
         found = super().report()
         return replace(found, notes=(*found.notes, *self.memory.notes)) if self.memory else found
 
+    def admits(self, evaluations: int = 1) -> bool:
+        """Whether the budget has room for that many. If it has not, the run is stopped."""
+        if not (has_room := evaluations <= self.ledger.room):
+            self.budget_spent(stop=True)
+        return has_room
+
     def reserve(self, evaluations: int = 1) -> None:
         """Call before evaluating, in a host that cannot be held to the budget otherwise."""
-        if evaluations > self.ledger.room:
-            self.budget_spent(stop=True)
+        if not self.admits(evaluations):
             raise OutOfEvaluations
 
     def count(self, value: Any, x: Any, violation: float = 0.0, is_free: bool = False) -> float:
@@ -169,6 +185,13 @@ class HostedRun(LiveRun):
         if self.ledger.enter_all(batch).failures and self.is_active:
             return np.where(np.isfinite(for_host), for_host, self.executor.host_sign * np.inf)
         return for_host
+
+    def offer_all(self, values: Any, points: Any, violation: Any = None) -> Array:
+        """`count_all` for points that cost nothing now, such as a warm start."""
+        values, _, violation, size = Generation.checked(values, None, violation, None)
+        excesses = [0.0] * size if violation is None else violation.tolist()
+        members = zip(values.tolist(), points, excesses, strict=True)
+        return np.array([self.count(*member, is_free=True) for member in members])
 
     def step(self, through_ask: bool = False) -> None:
         """A generation has ended: read it, decide and act. Afterwards, see whether it is `done`.
@@ -261,7 +284,7 @@ class HostedRun(LiveRun):
         driver, run = self.executor.driver, self.run
         is_first, self._knows_space = not self._knows_space, True
         run.kind = getattr(driver, "kind", None)
-        if is_first and self.plan.actions - _ONLY_STOP:
+        if is_first and self.plan.steers:
             if hasattr(driver, "space"):
                 self.shield(f"Reading the space of {self.host}", self._take_space)
             run.can_restart_near = run.space is not None

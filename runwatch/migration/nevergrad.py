@@ -18,7 +18,7 @@ class OldNevergrad(OldHook):
     def resume(self, hook: Any, old: State) -> None:
         optimizer, run = hook.optimizer, take_over(hook.run, old)
         hook._asked_before = optimizer.num_ask - old["_asks"]
-        run.expect(optimizer.budget and optimizer.budget - hook._asked_before)
+        run.expect(hook._asks_allowed)
         hook.searcher, hook._best = old["_searcher"], old["_best"]
         hook._told = [(member, run.sign * value, excess) for member, value, excess in old["_told"]]
         if hook.searcher is not optimizer:
