@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from runwatch import Reason, Restart, report, watch
@@ -63,3 +64,17 @@ def test_near_restarts_permutations_start_afresh():
     algorithm = watch(GA(20, PermutationRandomSampling(), **operators), Restart(near=True))
     result = minimize(create_random_tsp_problem(7), algorithm, ("n_gen", 150), seed=0)
     assert {signal.centre for signal in report(result).signals} == {None}
+
+
+def test_pymoo_replaces_a_failed_member_of_a_warm_start():
+    from pymoo.algorithms.soo.nonconvex.de import DE
+    from pymoo.core.evaluator import Evaluator
+    from pymoo.core.population import Population
+    from pymoo.optimize import minimize
+    from pymoo.problems.functional import FunctionalProblem
+
+    problem = FunctionalProblem(2, sphere, xl=-5.0, xu=5.0)
+    members = Population.new(X=np.random.default_rng(0).uniform(-5, 5, (SIZE, 2)))
+    Evaluator().eval(problem, members)[0].F = np.array([np.nan])
+    result = minimize(problem, watch(DE(SIZE, sampling=members)), ("n_gen", 4), seed=0)
+    assert np.isfinite(result.pop.get("F")).all()
