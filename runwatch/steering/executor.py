@@ -92,13 +92,13 @@ class Executor:
             return
         size = None
         for command in commands_for(signal):
-            size = self._carry_out(command) or size
+            size = self.carry_out(command) or size
         if signal.action is Action.RESTART:
             self.engine.restarted(replace(signal, population=size))
         else:
             self.engine.applied(population=size)
 
-    def _carry_out(self, command: Command) -> int | None:
+    def carry_out(self, command: Command) -> int | None:
         """Returns the population's size, where the command sets it."""
         match command:
             case Reseed(signal, control):

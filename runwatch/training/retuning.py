@@ -21,9 +21,10 @@ from runwatch.encodings.trace import Trace
 from runwatch.encodings.tuning import ADAPTIVE, FAMILIES, Family, state_of
 from runwatch.model.manifest import Stored
 from runwatch.policies._retune import FIRST_CHECKPOINT
+from runwatch.steering.commands import Configure
 from runwatch.training.corpus import variants
 from runwatch.training.corpus.families import Split, draw_problem
-from runwatch.training.corpus.steppers import Stepper
+from runwatch.training.corpus.steppers import Stepper, StepperDriver
 from runwatch.training.export import to_onnx
 from runwatch.training.loop import Setup, descend
 from runwatch.training.workers import Workers
@@ -57,6 +58,12 @@ def _alternatives(family: Family, current: Settings, rng: Generator) -> list[Set
     return [*first, *(other for other in shuffled if other != ADAPTIVE)][:_ALTERNATIVES]
 
 
+def _retuned(stepper: Stepper, settings: Settings) -> Stepper:
+    """`control` stays a setting of the stepper's own, which keeps to its random stream."""
+    StepperDriver(stepper).run.executor.carry_out(Configure(settings))
+    return stepper
+
+
 def _best_values(stepper: Stepper, generations: int) -> Array:
     curve = np.empty(generations)
     for generation in range(generations):
@@ -83,7 +90,7 @@ def _forked_state(family: Family, split: Split, rng: Generator) -> tuple[Array, 
     shown = {name: stepper.settings[name] for name in names if name in stepper.settings}
     tried = _alternatives(family, shown, rng)
     curves = np.array(
-        [_best_values(stepper.fork(rng, **new), generations) for new in (shown, *tried)]
+        [_best_values(_retuned(stepper.fork(rng), new), generations) for new in (shown, *tried)]
     )
     # The better half of the outcomes: a setting that only gets to a poor one sooner is no gain.
     ends = np.sort(curves[:, -1])[: len(curves) // 2 + 1]
