@@ -4,23 +4,23 @@ import inspect
 import math
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import cma
-import numpy as np
 
 from runwatch.adapters._cma_loop import Strategy
 from runwatch.adapters._cma_strategy import unpenalised
 from runwatch.hosts import (
     Action,
-    Adapter,
     Array,
     HostedRun,
     Negated,
     Reason,
     WatchedFunction,
     Watcher,
+    declare,
     saved,
     temporarily,
 )
@@ -107,12 +107,12 @@ class Call(Strategy):
         self.run.in_search(self._searches, outlives_a_stop=True)
         return super()._current()
 
-    def _budget(self) -> float:
+    def _budget(self) -> float | None:
         """With restarts, `maxiter` bounds each search and not the run."""
+        if self.given is None and self._searches > 1:
+            return self.run.ledger.host_budget
         if not (restarts := self.given and self.given.get("restarts")):
-            return (
-                self._expected if self.given is None and self._searches > 1 else super()._budget()
-            )
+            return super()._budget()
         most = restarts.get("maxfevals", math.inf) if isinstance(restarts, dict) else math.inf
         return min(self.optimizer.opts["maxfevals"] - self._before[1], most)
 
@@ -122,9 +122,7 @@ class Call(Strategy):
         if self.penalty:
             return unpenalised(self.penalty, told)
         if constraints is not None:
-            violations = np.maximum(constraints, 0).reshape(len(told), -1).sum(axis=1)
-            for value, point, violation in zip(told.tolist(), points, violations, strict=True):
-                run.ledger.offer(run.sign * value, point, float(violation))
+            run.offer_all(run.sign * told, points, constraints)
         return told, constraints
 
     def _ended(self, run: HostedRun, rules: dict) -> dict:
@@ -154,8 +152,7 @@ class Counted:
         call, size = self._call, len(x) if self._is_batch else 1
         if call.given is None:
             return self._function(x, *args)
-        if size > call.run.ledger.room:  # pycma cannot be left in mid-generation.
-            call.run.budget_spent(stop=True)
+        if not call.run.admits(size):  # pycma cannot be left in mid-generation.
             call.optimizer.countevals -= size
             return [math.inf] * size if self._is_batch else math.inf
         returned = self._function(x, *args)
@@ -180,26 +177,10 @@ class Counted:
         return itemgetter(0), ([self._function],)
 
 
-def _adapter(name: str, accepts: Callable[[Any], bool], attach: Callable) -> Adapter:
-    return Adapter(
-        f"pycma's {name}",
-        accepts,
-        attach,
-        retune=("sigma",),
-        constraints=True,
-        resumes=True,
-        driver=Strategy,
-        oldest=("cma", "4.4.4"),
-    )
-
-
+_adapter = partial(declare, constraints=True, resumes=True, oldest=("cma", "4.4.4"))
 ADAPTERS = [
-    _adapter(
-        "CMAEvolutionStrategy",
-        lambda optimizer: isinstance(optimizer, cma.CMAEvolutionStrategy),
-        Strategy.attach,
-    ),
-    _adapter("fmin", lambda optimizer: optimizer is cma.fmin, Minimizer),
-    _adapter("fmin2", lambda optimizer: optimizer is cma.fmin2, Minimizer),
-    _adapter("fmin_con2", lambda optimizer: optimizer is cma.fmin_con2, Minimizer),
+    _adapter("pycma's CMAEvolutionStrategy", cma.CMAEvolutionStrategy, Strategy),
+    _adapter("pycma's fmin", lambda function: function is cma.fmin, Call, Minimizer),
+    _adapter("pycma's fmin2", lambda function: function is cma.fmin2, Call, Minimizer),
+    _adapter("pycma's fmin_con2", lambda function: function is cma.fmin_con2, Call, Minimizer),
 ]

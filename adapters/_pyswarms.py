@@ -12,29 +12,26 @@ from pyswarms.backend.topology import Ring, Star
 from pyswarms.base import DiscreteSwarmOptimizer, SwarmOptimizer
 
 from runwatch.hosts import (
-    Adapter,
     Array,
     Hook,
-    OutOfEvaluations,
+    Leave,
     Population,
     Settings,
     Space,
     Start,
     Watcher,
+    declare,
     saved,
     temporarily,
 )
 
-_TUNABLE = ("w", "c1", "c2")
 _FTOL = "pyswarms' ftol"
-
-
-class _Ended(Exception):
-    """pyswarms' loop has no other way out that takes effect in the same iteration."""
 
 
 class _Flight:
     """One call of `optimize`."""
+
+    tunable = "w", "c1", "c2"
 
     def __init__(self, optimizer: Any, watcher: Watcher, iters: int, verbose: bool) -> None:
         self.optimizer, self._iters, self._verbose = optimizer, iters, verbose
@@ -61,7 +58,7 @@ class _Flight:
             self._pool = processes and stack.enter_context(multiprocessing.Pool(processes))
             stack.callback(self._hand_back)
             stack.enter_context(temporarily(swarm, options=swarm.options))
-            with suppress(_Ended, OutOfEvaluations):
+            with suppress(Leave):
                 found = self._fly()
         if run.is_active and run.ledger.best_x is not None:
             swarm.best_cost, swarm.best_pos = np.float64(run.ledger.lowest), run.ledger.best_x
@@ -75,7 +72,7 @@ class _Flight:
 
     def settings(self) -> Settings:
         options = self.optimizer.options
-        return {name: options[name] for name in _TUNABLE if name not in self._scheduled}
+        return {name: options[name] for name in self.tunable if name not in self._scheduled}
 
     def configure(self, settings: Settings) -> None:
         self.optimizer.options.update(settings)
@@ -135,7 +132,7 @@ class _Flight:
             swarm.best_cost, swarm.best_pos = np.float64(np.inf), swarm.position[0]
         run.step()
         if run.done and run.is_active:
-            raise _Ended
+            raise Leave
 
     def _on_schedule(self, options: dict, iternow: float, itermax: int) -> dict:
         if self.run.ledger.is_steered:
@@ -168,9 +165,8 @@ class _ContinuousFlight(_Flight):
         # Where all began at one value, pyswarms' first velocities spread them by up to 1.
         margin = 0.5 * (np.ptp(self._first, axis=0) == 0)
         is_boxed = np.isfinite(lower) & np.isfinite(upper)
-        low = np.where(is_boxed, lower, self._first.min(axis=0) - margin)
-        high = np.where(is_boxed, upper, self._first.max(axis=0) + margin)
-        return Space(lower, upper, start=(low, high))
+        filled = self._first.min(axis=0) - margin, self._first.max(axis=0) + margin
+        return Space(lower, upper, start=tuple(np.where(is_boxed, [lower, upper], filled)))
 
     def evaluate(self, points: Array) -> tuple[Array, None]:
         return self._counted(points), None
@@ -217,18 +213,7 @@ class Swarm(Hook):
         return vars(self) | {"monitor": None}
 
 
-def _adapter(name: str, kind: type, driver: type) -> Adapter:
-    return Adapter(
-        name,
-        lambda optimizer: isinstance(optimizer, kind),
-        Swarm.attach,
-        retune=_TUNABLE,
-        resumes=True,
-        driver=driver,
-        oldest=("pyswarms", "1.3.0"),
-    )
-
-
+_adapter = partial(declare, attach=Swarm.attach, resumes=True, oldest=("pyswarms", "1.3.0"))
 ADAPTERS = [
     _adapter("pyswarms", SwarmOptimizer, _ContinuousFlight),
     _adapter("pyswarms' BinaryPSO", DiscreteSwarmOptimizer, _Flight),

@@ -6,9 +6,17 @@ from runwatch.common.types import Array, Kind, Settings
 from runwatch.core.signal import Action, Reason
 from runwatch.core.space import Space
 from runwatch.encodings.trace import POOL_SIZE
-from runwatch.hosts.adapter import Adapter
-from runwatch.hosts.hooks import Hook, Negated, WatchedFunction, count_workers, require, temporarily
-from runwatch.hosts.hosted import HostedRun, OutOfEvaluations
+from runwatch.hosts.adapter import Adapter, declare
+from runwatch.hosts.hooks import (
+    Hook,
+    Negated,
+    TunableHook,
+    WatchedFunction,
+    count_workers,
+    require,
+    temporarily,
+)
+from runwatch.hosts.hosted import HostedRun, Leave, OutOfEvaluations
 from runwatch.hosts.watcher import Watcher
 from runwatch.steering.driver import Driver, Population, Start
 
@@ -21,6 +29,7 @@ __all__ = [
     "Hook",
     "HostedRun",
     "Kind",
+    "Leave",
     "Negated",
     "OutOfEvaluations",
     "Population",
@@ -28,10 +37,12 @@ __all__ = [
     "Settings",
     "Space",
     "Start",
+    "TunableHook",
     "UnsupportedError",
     "WatchedFunction",
     "Watcher",
     "count_workers",
+    "declare",
     "require",
     "saved",
     "temporarily",
