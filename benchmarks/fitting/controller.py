@@ -1,4 +1,4 @@
-"""Learn a controller, and set it against the fixed rules: `python -m benchmarks.fitting.controller`.
+"""A learned controller against the fixed rules: `python -m benchmarks.fitting.controller`.
 
 The controller reads the LSTM's state, its forecasts and the run's counts, and scales the numbers
 that share out the evaluations. It learns by policy gradient, through the real executor.
@@ -114,11 +114,11 @@ def _state(window: np.ndarray) -> np.ndarray:
 
 def _play(fixture: Fixture, targets: np.ndarray, seed: int, controller: Controller) -> tuple:
     cost = log_cost(fixture, targets, seed, _SHIPPED, [controller, *STEERING["auto"]])
-    return cost, np.array(controller.seen), np.array(controller.moves)
+    return cost, controller.seen, controller.moves
 
 
 def _basis(seen: np.ndarray, parts: int) -> np.ndarray:
-    """Maps inputs to a constant and standard scores: of the counts, the forecasts, and the state."""
+    """Maps the inputs to a constant and standard scores, with the state cut to its main axes."""
     plain = 1 + _COUNTS + _FORECASTS
     basis = np.zeros((seen.shape[1], plain + _COMPONENTS))
     basis[:plain, :plain] = np.eye(plain)
@@ -134,8 +134,10 @@ def _learn(played: list[tuple], problems: np.ndarray, parts: int) -> np.ndarray:
 
     The ridge is the one that best predicts the costs of problems that the fit left out.
     """
-    basis = _basis(np.vstack([seen for _, seen, _ in played]), parts)
-    terms = np.array([((seen @ basis).T @ moves).ravel() for _, seen, moves in played])
+    basis = _basis(np.vstack([row for _, seen, _ in played for row in seen]), parts)
+    terms = np.zeros((len(played), parts * len(LEVERS)))
+    for term, (_, seen, moves) in zip(terms, played, strict=True):
+        term += sum(map(np.kron, (row @ basis for row in seen), moves))
     costs = np.array([cost for cost, *_ in played])
     costs -= (np.bincount(problems, costs) / np.bincount(problems))[problems]
     folds = list(GroupKFold(5).split(terms, groups=problems))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from pydantic import ValidationError
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -31,10 +30,7 @@ Scheduler = Annotated[
 
 
 def print_error(error: Exception) -> None:
-    message = str(error)
-    if isinstance(error, ValidationError):
-        message = "; ".join(f"--{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
-    print("Error:", *map(printable, message.splitlines()), file=sys.stderr)
+    print("Error:", *map(printable, str(error).splitlines()), file=sys.stderr)
 
 
 def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:

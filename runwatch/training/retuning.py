@@ -59,7 +59,6 @@ def _alternatives(family: Family, current: Settings, rng: Generator) -> list[Set
 
 
 def _retuned(stepper: Stepper, settings: Settings) -> Stepper:
-    """`control` stays a setting of the stepper's own, which keeps to its random stream."""
     StepperDriver(stepper).run.executor.carry_out(Configure(settings))
     return stepper
 

@@ -5,6 +5,7 @@ import optuna
 import pytest
 
 from runwatch import Limit, Reason, report, watch
+from runwatch.runs import read_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -78,3 +79,13 @@ def test_the_best_trial_is_feasible_and_one_told_twice_counts_once():
         study.tell(trial, 0, skip_if_finished=True)
     assert report(study).evaluations == 12
     assert report(study).best_value == study.best_value >= 0.25
+
+
+@pytest.mark.parametrize(
+    ("sampler", "kind"),
+    [("TPESampler", "sampler"), ("NSGAIISampler", "ga"), ("CmaEsSampler", "cma")],
+)
+def test_the_sampler_gives_the_kind_of_optimizer(sampler, kind):
+    study = optuna.create_study(sampler=getattr(optuna.samplers, sampler)(seed=0))
+    watch(study, record="runs.db").optimize(parabola, 3)
+    assert read_runs("runs.db")[0].kind == kind

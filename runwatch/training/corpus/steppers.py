@@ -16,7 +16,8 @@ from runwatch.common.types import Array, Settings
 from runwatch.hosts import Adapter, Population, Space, Start, Watcher, temporarily
 from runwatch.hosts.options import OptionArguments, Options
 from runwatch.policies import PolicyOption
-from runwatch.steering.success_history import SuccessHistory
+from runwatch.steering.adaptive import AdaptivePopulation
+from runwatch.steering.job import Results, advanced
 from runwatch.training.corpus.problem import Problem
 
 
@@ -80,20 +81,19 @@ class DifferentialEvolution(Stepper):
 
     A strategy is a base ("rand", "best", "randtobest", "currenttobest", "currenttopbest" or
     "randrand"), a number of differences, and "bin" or "exp". With `control` set to "adaptive",
-    `SuccessHistory` makes the trials instead.
+    it makes the generations as the executor would in a host's place.
     """
 
+    _adaptive: AdaptivePopulation | None = None
+
     def _start(self) -> None:
-        self._control, self._space = SuccessHistory(), Space(self.problem.lower, self.problem.upper)
+        self._adaptive = None
 
     def step(self) -> None:
         if self.settings.get("control") == "adaptive":
-            before = self.values
-            trials = self._control.propose(self.positions, before, self._space, self.rng)
-            values = self._evaluate(trials)
-            self._keep(values <= before, trials, values)
-            self._control.learn(before, self.values, self.rng)
+            self._step_adaptively()
             return
+        self._adaptive = None
         scale, crossover = self._draw_parameters()
         trials = self._repair(
             np.where(self._crossed(crossover), self._mutants(scale), self.positions)
@@ -101,6 +101,12 @@ class DifferentialEvolution(Stepper):
         values = self._evaluate(trials)
         self._learn(values < self.values, scale, crossover)
         self._keep(values <= self.values, trials, values)
+
+    def _step_adaptively(self) -> None:
+        own = self._adaptive = self._adaptive or AdaptivePopulation(self.positions, self.values)
+        job = own.step(Space(self.problem.lower, self.problem.upper), self.rng)
+        advanced(job, Results(self._evaluate(next(job))))
+        self.positions, self.values = own.positions, own.values
 
     def _draw_parameters(self) -> tuple[Any, Any]:
         scale = self.settings["F"]
