@@ -22,6 +22,11 @@ Paths = str | PathLike | Iterable[str | PathLike]
 BLOCK = 4 * 1024**2
 """How many bytes of a log are read at a time."""
 
+_IN_PYTHON = (
+    "In Python, --maximize and --minimize are maximize=True and False. Other options are fields "
+    "of columns=Columns(...): --value-column is its `value`, and so on."
+)
+
 logger = logging.getLogger("runwatch.logs")
 
 
@@ -39,12 +44,16 @@ def read_runs(
     for path in [paths] if isinstance(paths, str | PathLike) else paths:
         try:
             found = _read(Path(path), maximize, columns or Columns())
+            for run in found:
+                agreed_direction(run.name, run.maximize, maximize)
         except OSError as error:
             raise RunFileError(
                 f"Cannot read {error.filename or path}: {error.strerror}."
             ) from error
-        for run in found:
-            agreed_direction(run.name, run.maximize, maximize)
+        except RunFileError as error:
+            if " --" in str(error):
+                error.add_note(_IN_PYTHON)
+            raise
         for note in dict.fromkeys(note for run in found for note in run.notes):
             logger.info("%s: %s", path, note)
         runs += found

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from runwatch import Stop
+from runwatch import RunFileError
 from runwatch.runs import Columns, read_runs, replay
 from tests.support import command, generations, monitored, sphere
 
@@ -233,7 +233,7 @@ def test_a_row_for_each_iteration_is_a_generation_and_can_be_stopped():
     Path("log.csv").write_text(
         lines("{n},{f},a", "iteration,fitness,run\n", values) + lines("{n},{f},b")
     )
-    long, short = (replay(run, Stop(risk=0.2)) for run in read_runs("log.csv"))
+    long, short = map(replay, read_runs("log.csv"))
     assert (long.generations, short.generations) == (60, 12)
     assert 10 < long.would_stop.generation < 60
     assert not long.premature
@@ -268,3 +268,10 @@ def test_evaluate_reads_the_same_and_names_the_columns():
 
 def test_a_lone_column_needs_no_header():
     assert outcome(lines("{f}")) == (3, 12, 2)
+
+
+def test_an_error_that_names_an_option_says_what_it_is_in_python():
+    Path("log.csv").write_text("a,b\n1,2\n3,4\n")
+    with pytest.raises(RunFileError, match="--value-column") as caught:
+        read_runs("log.csv")
+    assert "Columns(" in caught.value.__notes__[0]
