@@ -62,7 +62,7 @@ class _Call:
         run, calls = self.run, result.get("nfev", self.calls + 1) - self.calls
         self.iteration, self.calls = result.get("nit", 0), self.calls + calls
         if "population" in result:
-            run.run.kind = "de"
+            run.run.kind = run.run.kind or "de"
             run.guarded(self._show_population, result, calls)
             run.guarded(self._end_evolution, result)
             return run.stopped and not self._may_succeed()

@@ -57,7 +57,7 @@ class Controller:
     """Scatters the levers."""
     seen: list[np.ndarray] = field(default_factory=list)
     moves: list[np.ndarray] = field(default_factory=list)
-    due: int = 0
+    due: int = 1
 
     actions: ClassVar = frozenset()
 

@@ -14,6 +14,7 @@ from typer.core import TyperCommand
 
 from runwatch import Stop
 from runwatch.cli import common, logs
+from runwatch.common.errors import checked_kind
 from runwatch.common.json import plain
 from runwatch.display.text import printable
 from runwatch.model.graph import load_model
@@ -71,6 +72,7 @@ def follow(
         float, typer.Option(min=0, metavar="SECONDS", help="The least time between two lines.")
     ] = 5,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
+    kind: logs.OptimizerKind = None,
     maximize: logs.Direction = None,
     *,
     columns: Columns,
@@ -83,7 +85,7 @@ def follow(
     output = sys.stderr if pipe and not as_json else sys.stdout
     with _source(log, pipe) as source:
         reader = LogReader(source.name, columns, maximize)
-        follower = Follower(reader, stop, load_model(model), budget)
+        follower = Follower(reader, stop, load_model(model), budget, checked_kind(kind))
         shown: set[str] = set()
         for status in _news(follower.follow(source, math.inf if idle is None else idle), every):
             lines = [_as_json(status)] if as_json else _in_words(status, shown)

@@ -6,10 +6,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
+from runwatch.common.types import StatedKind
 from runwatch.display.text import printable
 from runwatch.runs import Columns
 
@@ -24,6 +25,13 @@ def _column(holds: str) -> Any:
 
 Direction = Annotated[
     bool | None, _option("--maximize/--minimize", help="For logs that give no direction.")
+]
+OptimizerKind = Annotated[
+    str | None,
+    _option(
+        help="The optimizer that wrote the log. With it, runwatch can stop sooner.",
+        metavar="|".join(get_args(StatedKind)),
+    ),
 ]
 
 

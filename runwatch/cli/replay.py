@@ -10,7 +10,7 @@ import typer
 
 from runwatch import Reason, Report, Stop, runs
 from runwatch.cli import common, logs
-from runwatch.common.errors import RunFileError
+from runwatch.common.errors import RunFileError, checked_kind
 from runwatch.display.page import write_page
 from runwatch.display.tables import Table, tolerance_in_words
 from runwatch.display.text import printable
@@ -28,18 +28,22 @@ def replay(
     model: common.ModelFolder = None,
     as_json: common.AsJson = False,
     html: Annotated[Path | None, typer.Option(metavar="OUT", help="Also write a page.")] = None,
+    kind: logs.OptimizerKind = None,
     maximize: logs.Direction = None,
     *,
     columns: Columns,
 ) -> None:
     """Say where runwatch would have stopped old runs, and what that would have saved and lost."""
     stop, loaded = Stop(atol=atol, rtol=rtol, risk=risk), load_model(model)
+    stated = checked_kind(kind)
     if html and html.exists() and any(file.exists() and html.samefile(file) for file in files):
         raise ValueError(f"--html {html} would overwrite a file that is being replayed.")
     stored = runs.read_runs(files, maximize, columns)
     if not stored:
         raise RunFileError(f"There are no runs in {', '.join(map(str, files))}.")
-    named = [(run.name, runs.replay(run, stop, loaded, budget=budget)) for run in stored]
+    named = [
+        (run.name, runs.replay(run, stop, loaded, budget=budget, kind=stated)) for run in stored
+    ]
     totals = _totals([report for _, report in named]) | {
         "censored": sum(report.reason is Reason.HOST for _, report in named),
         "tolerances": _by_tolerance([report for _, report in named]) if len(named) > 1 else [],

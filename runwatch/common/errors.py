@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import cast, get_args
+
+from runwatch.common.types import StatedKind
 
 
 class RunwatchError(Exception):
@@ -30,6 +33,13 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
     names = list(known)
     hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name), names, 1))
     return ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def checked_kind(kind: str | None) -> StatedKind | None:
+    """A kind of optimizer, as a user states it."""
+    if kind not in (None, *get_args(StatedKind)):
+        raise unknown("kind", str(kind), get_args(StatedKind))
+    return cast(StatedKind | None, kind)
 
 
 @contextmanager

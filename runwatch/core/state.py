@@ -69,7 +69,7 @@ class RunState:
     restarts_itself: bool = False
     """Whether the host begins a fresh search whenever one has converged."""
     kind: Kind | None = None
-    """The kind of optimizer, where its driver states one."""
+    """The kind of optimizer, where you or its driver state one."""
     can_restart_near: bool | None = None
     """Whether the host follows a restart's `centre` and `radius`; None for the user's own loop."""
     at_checkpoint: bool = False

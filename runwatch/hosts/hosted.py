@@ -11,7 +11,7 @@ import numpy as np
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.errors import RunwatchError
-from runwatch.common.types import Array
+from runwatch.common.types import Array, Kind
 from runwatch.core.generation import Generation, as_number
 from runwatch.core.plan import UNDECLARED_ACTIONS, Plan
 from runwatch.core.signal import CONTINUE, Action, Reason, Signal
@@ -51,12 +51,14 @@ class HostedRun(LiveRun):
 
     memory: "Memory | None" = None
     """Under `resume`. A checkpoint leaves it behind, as it carries the run on by itself."""
+    _stated_kind: Kind | None = None
 
     def __init__(
         self, host: str, options: Options, plan: Plan, driver: Any, host_maximizes: bool
     ) -> None:
         super().__init__(host, options, plan, is_binding=bool(plan.actions))
         self.executor = Executor(self, driver, -1 if host_maximizes else 1)
+        self._stated_kind = options.kind
         self.is_active = bool(plan.actions)
         """False where runwatch only observes, and so must change nothing at all."""
         self.sign = -1 if self.ledger.maximize != host_maximizes else 1
@@ -283,7 +285,7 @@ class HostedRun(LiveRun):
     def _learn_space(self) -> bool:
         driver, run = self.executor.driver, self.run
         is_first, self._knows_space = not self._knows_space, True
-        run.kind = getattr(driver, "kind", None)
+        run.kind = self._stated_kind or getattr(driver, "kind", None)
         if is_first and self.plan.steers:
             if hasattr(driver, "space"):
                 self.shield(f"Reading the space of {self.host}", self._take_space)

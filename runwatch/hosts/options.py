@@ -6,8 +6,8 @@ from numbers import Real
 from typing import Any, TypedDict
 
 from runwatch.common.checkpoint import picklable_or_none, saved
-from runwatch.common.errors import UnsupportedError, unknown
-from runwatch.common.types import PathLike
+from runwatch.common.errors import UnsupportedError, checked_kind, unknown
+from runwatch.common.types import PathLike, StatedKind
 from runwatch.core.plan import Plan
 from runwatch.core.signal import Action, Signal
 from runwatch.model.graph import Model, load_model
@@ -25,6 +25,7 @@ class OptionArguments(TypedDict, total=False):
     risk: float | None
     budget: int | None
     maximize: bool | None
+    kind: StatedKind | None
     model: PathLike | Model | None
     record: PathLike | None
     resume: bool
@@ -55,8 +56,10 @@ class Options:
     risk: float | None = None
     resume: bool = False
     """Answer the evaluations that `record` holds of this run, and store each new one at once."""
+    kind: StatedKind | None = None
 
     def __post_init__(self) -> None:
+        checked_kind(self.kind)
         budget = self.budget
         if budget is not None:
             if isinstance(budget, bool) or not isinstance(budget, Real) or budget % 1 or budget < 1:

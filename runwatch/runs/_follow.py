@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from runwatch.common.types import Kind
 from runwatch.core.engine import Engine
 from runwatch.core.ledger import Ledger
 from runwatch.core.plan import Plan
@@ -62,11 +63,27 @@ class _StandingStop:
         return self._signal if lowest >= self._refuted_below else None
 
 
+def _hints(run: RunState) -> Iterator[str]:
+    if run.kind is None and len(run.search.trace) and run.search.view == "best":
+        yield (
+            "The log shows only the best value, and some optimizers gain again after a long "
+            "pause. Name yours with --kind, and the stop can come much sooner."
+        )
+
+
 class Follower:
     """Follows the latest run of a log."""
 
-    def __init__(self, reader: LogReader, stop: Stop, model: Model, budget: int | None) -> None:
+    def __init__(
+        self,
+        reader: LogReader,
+        stop: Stop,
+        model: Model,
+        budget: int | None,
+        kind: Kind | None = None,
+    ) -> None:
         self._reader, self._stop, self._model, self._budget = reader, stop, model, budget
+        self._kind = kind
         self._logged: LoggedRun | None = None
         self._engine: Engine | None = None
         self._policy = _StandingStop(stop)
@@ -110,10 +127,11 @@ class Follower:
         if (batch := logged.take()) is None:
             return
         if self._engine is None:
+            assert reader.layout is not None
             plan = Plan.of([self._policy], frozenset(), Terms())
             ledger = Ledger(reader.maximize, self._budget, is_binding=False)
             self._engine = Engine(reader.source, plan, self._model, ledger)
-            self._engine.run.kind = reader.layout and reader.layout.format.kind
+            self._engine.run.kind = self._kind or reader.layout.format.kind
         batch.show_to(self._engine)
 
     @property
@@ -143,7 +161,7 @@ class Follower:
             maximize=run.maximize,
             tolerance=run.tolerance(),
             forecast=run.forecast(),
-            notes=(*notes, *self._stop.notes(run), *engine.faults.values()),
+            notes=(*notes, *self._stop.notes(run), *_hints(run), *engine.faults.values()),
         )
         signal = self._policy.signal(run, logged.grouper.held_values)
         if signal is None or engine.faults or reader.may_begin_a_run:

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from runwatch.common.types import PathLike
+from runwatch.common.errors import checked_kind
+from runwatch.common.types import PathLike, StatedKind
 from runwatch.core.engine import Engine
 from runwatch.core.ledger import Ledger
 from runwatch.core.plan import Plan
@@ -28,6 +29,7 @@ def replay(
     model: PathLike | Model | None = None,
     *,
     budget: int | None = None,
+    kind: StatedKind | None = None,
 ) -> Report:
     """Show what `Stop` would have done to a stored run.
 
@@ -38,6 +40,7 @@ def replay(
         stop: The stop rule to try; by default `Stop()`.
         model: A folder that `runwatch train` wrote; by default the shipped model.
         budget: Replaces the run's own budget, which for a log is its length.
+        kind: The kind of optimizer, as for `watch`.
     """
     if not isinstance(run, Run):
         raise TypeError(
@@ -52,7 +55,7 @@ def replay(
     plan = Plan.of([Observe(stop or Stop())], frozenset(), Terms())
     ledger = Ledger(bool(run.maximize), budget or run.budget, is_binding=False)
     engine = Engine(run.host, plan, load_model(model), ledger)
-    engine.run.kind = run.kind
+    engine.run.kind = checked_kind(kind) or run.kind
     _show(run, engine)
     is_unfinished = budget is not None and not engine.run.is_spent
     if run.censored:

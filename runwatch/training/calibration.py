@@ -34,6 +34,7 @@ _CONFIDENCE = 0.9
 _NORMAL_QUANTILE = 1.28
 _FEWEST_FAMILIES = 5
 _SMALLEST_GROUP = 150
+_FEW_OPTIMIZERS = 10
 _SHARDS_FOR_TEMPERATURE = 60
 _TEMPERATURES = (1.0, 1.03, 1.06, 1.09, 1.12, 1.16, 1.2, 1.3, 1.4)
 
@@ -87,11 +88,19 @@ class Tally:
         if len(by_family) >= _FEWEST_FAMILIES:
             error = np.std(by_family, axis=0, ddof=1) / len(by_family) ** 0.5
             bounds.append(overall + _NORMAL_QUANTILE * error)
-        mixes = (group for group in self.runs if not isinstance(group, str))
-        bounds += [self._rate(group) for group in mixes if self.runs[group] >= _SMALLEST_GROUP]
+        bounds += self._rates_of_mixes()
         worst = np.maximum.accumulate(np.max(bounds, axis=0)[::-1])[::-1]
         kept = [np.flatnonzero(worst <= risk) for risk in RISKS]
         return tuple(float(THRESHOLDS[found[0]]) if len(found) else None for found in kept)
+
+    def _rates_of_mixes(self) -> Iterator[Array]:
+        """Among many optimizers the highest rate is partly chance, so each loses its error."""
+        mixes = [group for group in self.runs if not isinstance(group, str)]
+        are_many = len({optimizer for optimizer, *_ in mixes}) > _FEW_OPTIMIZERS
+        for group in mixes:
+            if (runs := self.runs[group]) >= _SMALLEST_GROUP:
+                rate = self._rate(group)
+                yield rate - np.sqrt(rate * (1 - rate) / runs) if are_many and group[0] else rate
 
     def _add(self, group: Group, cases: int, sums: Array) -> None:
         self._cases[group] += cases

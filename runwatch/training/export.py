@@ -9,11 +9,16 @@ from torch import Tensor, nn
 
 from runwatch.common.errors import ModelError
 from runwatch.common.types import Array
+from runwatch.encodings.summary import CONTEXT
 from runwatch.model.graph import Graph
 from runwatch.model.manifest import Stored
 from runwatch.training.examples import LEVELS
 from runwatch.training.forecasters.base import Forecaster
-from runwatch.training.stop_head import StopHead, evidence
+from runwatch.training.stop_head import KINDS, StopHead, evidence, in_decades
+
+_FADED = -2
+"""The latest gains, in decades above the tolerance."""
+_PER_DECADE = 3.0
 
 
 class SummaryNetwork(nn.Module):
@@ -33,7 +38,19 @@ class SummaryNetwork(nn.Module):
         inputs = evidence(
             self.forecaster, state, window[:, -1], torch.hstack([context, kind]), reach
         )
-        return self.forecaster.exceedance(state, reach, self._levels), self.head(inputs).sum(dim=1)
+        score = self.head(inputs).sum(dim=1)
+        least = _least_score(context, reach, kind)
+        return self.forecaster.exceedance(state, reach, self._levels), score.maximum(least)
+
+
+def _least_score(context: Tensor, reach: Tensor, kind: Tensor) -> Tensor:
+    """For a log of each generation's best whose gains have faded, a score that grows in a stall.
+
+    The head's own does not, so it might never end such a log. This is calibrated along with it.
+    """
+    scale, stall = (in_decades(context[:, CONTEXT.index(n)]) for n in ("scale", "stall within 1"))
+    has_faded = (kind[:, KINDS.index("generational")] > 0) & (scale < _FADED)
+    return torch.where(has_faded, _PER_DECADE * (stall - reach.clamp(min=0)), -1e3)
 
 
 def to_onnx(network: nn.Module, examples: dict[str, Array], outputs: tuple[str, ...]) -> bytes:

@@ -57,6 +57,12 @@ class StopHead(nn.Module):
         return self.layers(evidence)
 
 
+def in_decades(squashed: Tensor) -> Tensor:
+    """Undoes the asinh of `squash`. The exporter has no sinh."""
+    grown = squashed.exp()
+    return grown - 1 / grown
+
+
 def evidence(
     forecaster: Forecaster, state: Tensor, latest: Tensor, context: Tensor, reach: Tensor
 ) -> Tensor:
@@ -65,9 +71,7 @@ def evidence(
     `context` is that of the encoding, followed by the kind of optimizer. `reach` is that of the
     rest of the budget, and so says what share of it is spent.
     """
-    # The context opens with asinh(log10(scale / tolerance) / 2), and the exporter has no sinh.
-    grown = context[:, :1].exp()
-    level = 1 / grown - grown
+    level = -in_decades(context[:, :1])  # The context opens with the scale over the tolerance.
     chance = forecaster.exceedance(state, reach, level)
     return torch.cat([state, latest, context, reach.unsqueeze(1), (chance + 1e-4).log() / 3], dim=1)
 

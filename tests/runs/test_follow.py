@@ -19,7 +19,7 @@ from runwatch.runs.logs.reader import LogReader
 from tests.support import ROOT, command, generations
 
 HEADER = "gen,evals,best\n"
-BEST = [float(values.min()) for values, _ in generations(400)]
+BEST = [float(values.min()) for values, _ in generations(200)]
 ROWS = [f"{n},{20 * n},{best!r}\n" for n, best in enumerate(BEST, 1)]
 YOUNG, CONVERGED = HEADER + "".join(ROWS[:20]), HEADER + "".join(ROWS)
 RISING = HEADER + "".join(f"{n},{20 * n},{-best}\n" for n, best in enumerate(BEST, 1))
@@ -28,7 +28,7 @@ LOG = Path("job.log")
 
 def followed(text, *options):
     LOG.write_text(text)
-    result = command("follow", LOG, "--idle", 0, "--json", *options)
+    result = command("follow", LOG, "--idle", 0, "--json", "--kind", "de", *options)
     return result.exit_code, [json.loads(line) for line in result.stdout.splitlines()]
 
 
@@ -41,7 +41,7 @@ def append(text):
 def statuses(monkeypatch):
     """Each `next` is one poll of the log."""
     monkeypatch.setattr("runwatch.runs._sources.POLL_SECONDS", 0)
-    follower = Follower(LogReader(str(LOG), Columns()), Stop(), load_model(None), budget=8000)
+    follower = Follower(LogReader(str(LOG), Columns()), Stop(), load_model(None), budget=4000)
     with closing(GrowingFile(LOG)) as source:
         yield follower.follow(source)
 
@@ -54,7 +54,7 @@ def statuses(monkeypatch):
         ("", (), 3, "ended"),
         (YOUNG, ("--budget", 400), 4, "budget"),
         (HEADER + "".join(f"{n},{20 * n},7\n" for n in range(1, 200)), (), 3, "ended"),
-        (CONVERGED + "401,8020,0.5\n", (), 3, "ended"),
+        (CONVERGED + "201,4020,0.5\n", (), 3, "ended"),
         (CONVERGED + YOUNG, (), 3, "ended"),
         (CONVERGED + HEADER, (), 3, "ended"),
         (YOUNG + CONVERGED, (), 0, "stop"),
@@ -71,7 +71,7 @@ def test_verdicts_and_their_codes(text, options, code, verdict):
     ("text", "message"),
     [
         (RISING, "--maximize or --minimize"),
-        (CONVERGED + "401,8020,oops\n", "line 402"),
+        (CONVERGED + "201,4020,oops\n", "line 202"),
         ("run,f\na,1\nb,2\n", "several runs"),
         ("Compiling\n", "--pattern"),
     ],
@@ -82,6 +82,13 @@ def test_errors_exit_with_1(text, message):
     result = command("follow", LOG, "--idle", 0)
     assert result.exit_code == 1
     assert message in result.stderr
+
+
+def test_a_log_of_an_unknown_optimizer_is_stopped_too_and_asks_for_its_kind():
+    LOG.write_text(CONVERGED)
+    result = command("follow", LOG, "--idle", 0, "--budget", 4100)
+    assert (result.exit_code, "--kind" in result.stdout) == (0, True)
+    assert "--kind" not in command("follow", LOG, "--idle", 0, "--kind", "de").stdout
 
 
 def test_json_lines_hold_the_forecast_and_words_name_the_columns():
@@ -136,7 +143,7 @@ def test_a_population_that_spends_the_budget_ends_the_following():
 @pytest.mark.parametrize(
     ("text", "options", "code"),
     [
-        (CONVERGED, [], 0),
+        (CONVERGED, ["--kind", "de"], 0),
         (YOUNG + "\x1b[1mdone", [], 3),
         (YOUNG, ["--risk", "7"], 1),
         (YOUNG, ["--pattern", "("], 1),
@@ -152,7 +159,7 @@ def test_a_pipe_passes_through(text, options, code):
 def test_only_a_stop_closes_a_real_pipe():
     def piped():
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        arguments = sys.executable, "-m", "runwatch", "follow", "-"
+        arguments = sys.executable, "-m", "runwatch", "follow", "-", "--kind", "de"
         return subprocess.Popen(arguments, cwd=ROOT, text=True, **pipes)
 
     with piped() as stopped, piped() as failed:

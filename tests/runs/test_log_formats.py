@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.optimize import basinhopping, differential_evolution
 
-from runwatch import RunFileError, Stop
+from runwatch import RunFileError
 from runwatch.runs import read_runs, replay
 from tests.support import Logged, generations, rastrigin, sphere
 
@@ -26,6 +26,7 @@ def test_scipys_display(capsys):
     result = differential_evolution(sphere, [(-5, 5)] * 2, disp=True, polish=False, rng=0)
     found = replayed(capsys.readouterr().out)
     assert (found.best_value, found.generations) == (result.fun, result.nit)
+    assert read_runs("job.log")[0].kind == "de"
     result = basinhopping(rastrigin, [4, 4], niter=8, disp=True, rng=0)
     found = replayed(capsys.readouterr().out)
     assert (found.best_value, found.generations) == (pytest.approx(result.fun, rel=1e-5), 8)
@@ -217,7 +218,7 @@ def test_iohprofiler_whose_last_row_is_not_the_best():
         bests.append(problem.state.current_best.y - problem.optimum.y)
         problem.reset()
     logger.close()
-    found = [replay(run, Stop(risk=0.2)) for run in read_runs("ioh")]
+    found = [replay(run, kind="de") for run in read_runs("ioh")]
     assert [f.evaluations for f in found] == [3011, 3011]
     assert [f.best_value for f in found] == pytest.approx(bests, abs=1e-9)
     # The log holds only improvements, and the stop falls into the long gap after the last.

@@ -89,9 +89,6 @@ def test_a_bulk_replay_is_the_same_as_one_generation_at_a_time(seed, shape, flag
     bulk, single = (
         replay(r, Stop(atol=1e-6)) for r in (run, replace(run, generations=lambda: batch()))
     )
-    found, expected = bulk.to_dict(), single.to_dict()
-    for row in (*found["tolerances"], *expected["tolerances"]):
-        del row["lost"]  # It is read from the records, which the two thin out differently.
-    assert found == expected
+    assert bulk.to_dict() == single.to_dict()
     traces = (report.searches[-1].trace for report in (bulk, single))
     np.testing.assert_array_equal(*(trace.rows_until_now() for trace in traces))

@@ -233,7 +233,7 @@ def test_a_row_for_each_iteration_is_a_generation_and_can_be_stopped():
     Path("log.csv").write_text(
         lines("{n},{f},a", "iteration,fitness,run\n", values) + lines("{n},{f},b")
     )
-    long, short = map(replay, read_runs("log.csv"))
+    long, short = (replay(run, kind="de") for run in read_runs("log.csv"))
     assert (long.generations, short.generations) == (60, 12)
     assert 10 < long.would_stop.generation < 60
     assert not long.premature

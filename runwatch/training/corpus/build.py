@@ -10,6 +10,7 @@ import numpy as np
 from runwatch.common.errors import unknown
 from runwatch.training.corpus.families import Split
 from runwatch.training.corpus.runs import OPTIMIZERS, draw_run
+from runwatch.training.corpus.views import sparse_logs
 from runwatch.training.episodes import save_episodes
 from runwatch.training.examples import Corpus
 from runwatch.training.workers import Workers
@@ -21,10 +22,10 @@ _HELD_OUT_SHARE = 0.35
 
 def build_shard(path: Path, optimizer: str, split: Split, runs: int, seed: int) -> None:
     """Each shard draws from a stream of its own, named by its file."""
-    streams = np.random.default_rng([seed, zlib.crc32(path.stem.encode())]).spawn(runs)
+    own = np.random.default_rng([seed, zlib.crc32(path.stem.encode())])
     with warnings.catch_warnings(action="ignore"):  # Overflow and NaN are there on purpose.
-        episodes = [episode for rng in streams for episode in draw_run(optimizer, split, rng)]
-    save_episodes(path, episodes)
+        episodes = [e for rng in own.spawn(runs) for e in draw_run(optimizer, split, rng)]
+        save_episodes(path, [*episodes, *sparse_logs(episodes, own)])
 
 
 def build_corpus(

@@ -78,7 +78,7 @@ def _counted(problem: Problem, rng: Generator) -> Problem:
     """A score counted on a sample, such as an accuracy: near the top, flat but for single cases."""
     cases, width = round(log_uniform(100, 2000, rng)), problem.upper - problem.lower
     values = np.nan_to_num(problem.evaluate(problem.sample(200, rng)), nan=np.inf)
-    low, middle = np.sort(values.clip(-1e300, 1e300))[[0, rng.integers(40, 140)]]
+    low, middle = np.sort(values.clip(-1e300, 1e300))[[0, int(rng.integers(40, 140))]]
     steepness = log_uniform(2, 10, rng) / (middle - low or 1)
     margins, depth = rng.normal(rng.uniform(0.5, 2.5), size=cases), rng.uniform(0.3, 2.5)
     waves = rng.normal(size=(problem.dimension, cases)) * log_uniform(0.5, 50, rng) / width[:, None]

@@ -1,20 +1,23 @@
 """One run as its host shows it, and as a poorer log of it would."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from runwatch.common.types import Array, Kind
+from runwatch.encodings.checkpoint import Column, view_of
 from runwatch.encodings.trace import POOL_SIZE
 from runwatch.training.corpus.costly import INFEASIBLE
 from runwatch.training.corpus.problem import Problem
-from runwatch.training.corpus.variants import STREAM_LENGTH, pick
+from runwatch.training.corpus.variants import STREAM_LENGTH, log_uniform, pick
 from runwatch.training.episodes import FEWEST_ROWS, Episode, EpisodeBuilder
 
 _LOGS = *["best", "uncounted", "stream"] * 2, "pooled", "stream best"
 """The best of each generation, with its cost or without, or told as if it were one evaluation;
 or every evaluation, or the best so far after each."""
+_FEWEST_LINES, _MOST_LINES = 15, 200
 
 
 def stream_of(values: Array, is_best_only: bool) -> EpisodeBuilder:
@@ -24,6 +27,22 @@ def stream_of(values: Array, is_best_only: bool) -> EpisodeBuilder:
     for block in values[: len(values) // POOL_SIZE * POOL_SIZE].reshape(-1, POOL_SIZE):
         builder.add(block, None, POOL_SIZE)
     return builder
+
+
+def sparse_logs(episodes: list[Episode], rng: Generator) -> Iterator[Episode]:
+    """Of some populations, the best value as a job prints it every so many generations."""
+    for episode in episodes:
+        last = episode.rows[-1]
+        generations = episode.evaluations * last[Column.GENERATIONS] / last[Column.EVALUATIONS]
+        if view_of(last) != "population" or generations < 4 * _FEWEST_LINES or rng.random() < 0.4:
+            continue
+        lines = round(log_uniform(_FEWEST_LINES, min(generations / 2, _MOST_LINES), rng))
+        builder, gap = EpisodeBuilder(), episode.evaluations // lines
+        cost = pick([gap, 1], rng)
+        for best in episode.best_at(gap * np.arange(1, lines + 1)):
+            builder.add(np.array([best]), None, cost, is_whole=True)
+        if len(builder.trace) >= FEWEST_ROWS:
+            yield builder.finish(episode.family, episode.optimizer, episode.kind)
 
 
 class Views:
