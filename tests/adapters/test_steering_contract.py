@@ -34,7 +34,7 @@ def test_a_restart_near_the_best_point_begins_there(host):
 
     points, policy = [], [Near(20 * SIZE, 30 * SIZE, radius=1e-4), CAUTIOUS]
     outcome, values, found = run(host, policy, 40, funnels)
-    near, fresh = (signal.evaluations for signal in found.signals)
+    near, fresh = (signal.evaluations for signal in found.signals if signal.action == "restart")
     best = points[np.argmin(values[:near])]
     assert 0 < np.abs(points[near : near + SIZE] - best).max() < 0.01
     assert np.ptp(points[fresh : fresh + SIZE]) > 1
