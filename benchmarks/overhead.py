@@ -251,7 +251,7 @@ def report_scaling() -> None:
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = "1"
     with TemporaryDirectory() as scratch, chdir(scratch), warnings.catch_warnings(action="ignore"):
-        for part in (report_update, report_start, report_scaling, report_steering, report_hosts):
+        for part in (report_update, report_start, report_scaling, report_steering, report_restarts):
             part()
-        report_restarts()
+        report_hosts()  # Late, since pyswarms switches on the logging of every signal.
         report_optuna_callback()
