@@ -29,7 +29,7 @@ def watch(optimizer: T, policy: PolicyOption = "stop", **options: Unpack[OptionA
             exceeded, except under "observe". One too small for the first population is refused.
         maximize: Maximise the objective. It is read from hosts that have a direction.
         kind: The kind of optimizer, where runwatch cannot see it: "de", "ga", "swarm", "cma",
-            "scheduled" or "sampler". Without one, stops are the most cautious.
+            "scheduled" or "sampler". Without one, a stop must suit every kind.
         model: A folder that `runwatch train` wrote; by default the shipped model.
         record: A run file to append every run to.
         resume: Carry on where the same seeded script was killed, from the evaluations in `record`.

@@ -39,7 +39,7 @@ class Driver(Protocol):
 
     Only `read` is required. A driver holds no strategy, and no count of its own.
 
-    It may state its optimizer's `kind`, without which stops are the most cautious, and a
+    It may state its optimizer's `kind`, without which a stop must suit every kind, and a
     `smallest_size`, where its host needs more than five members.
     """
 

@@ -10,7 +10,7 @@ import pytest
 
 from runwatch import Limit, Reason, Stop, UnsupportedError, report, watch
 from runwatch.runs import read_runs
-from tests.adapters.hosts import SIZE
+from tests.adapters.hosts import HOSTS, SIZE
 from tests.adapters.support import CAUTIOUS, assert_holds_best, hosts, run
 from tests.support import Logged, rastrigin, sphere
 
@@ -32,7 +32,8 @@ def test_a_stop_is_a_prefix_with_the_best_point_and_exact_counts(host):
     calls = []
     options = {"budget": 400 * SIZE, "call": {"callback": lambda *_: calls.append(1)}}
     # A GA that draws variables afresh can gain at any time, so only a bold stop ends it early.
-    outcome, values, found = run(host, Stop(atol=0.01, risk=0.5), 400, **options)
+    stop = Stop(atol=0.01, risk=0.5 if host is HOSTS["mealpy-ga"] else None)
+    outcome, values, found = run(host, stop, 400, **options)
     assert found.reason in (Reason.CONVERGED, Reason.STUCK)
     assert found.evaluations == len(values) < 0.9 * 400 * SIZE
     assert found.notes == ()
