@@ -53,7 +53,7 @@ class Hindsight:
         """None where no stop rule was observed, or another tolerance would have steered the run."""
         rule, run = next(engine.plan.declared("policy"), None), engine.run
         is_stop = getattr(rule, "role", None) == "stop" and hasattr(rule, "rtol")
-        if not is_stop or engine.plan.actions - {Action.STOP}:
+        if not is_stop or engine.plan.steers:
             return None
         return cls(rule, _begun_again(run, []))
 

@@ -133,7 +133,7 @@ class Summary:
         """[len(at), len(FEATURES)]."""
         ratios = self._ratios(_FEATURE_CELLS, at)
         ratios[ratios[:, _PACE] == 1, _PACE] = 1 / _USUAL_POPULATION
-        return np.concatenate([squash(ratios), self._table[at, _SHARES]], axis=1, dtype=np.float32)
+        return np.concatenate([_squash(ratios), self._table[at, _SHARES]], axis=1, dtype=np.float32)
 
     def windows(self, at: Array, steps: int) -> Array:
         """[len(at), steps, len(FEATURES)]."""
@@ -148,7 +148,7 @@ class Summary:
         reached = (-table[:, C.BEST]).searchsorted(-levels)
         ages = table[at, C.EVALUATIONS, None] / table[reached, C.EVALUATIONS]
         ratios = np.concatenate([self._ratios(_CONTEXT_CELLS, at), ages - 1], axis=1)
-        return squash(ratios).astype(np.float32)
+        return _squash(ratios).astype(np.float32)
 
     @np.errstate(all="ignore")
     def _ratios(self, cells: tuple[Array, Array], at: Array) -> Array:
@@ -163,7 +163,7 @@ def window_rows(at: Array, steps: int) -> Array:
     return np.maximum(at[:, None] + np.arange(1 - steps, 1) * WINDOW_STRIDE, 0)
 
 
-def squash(ratios: Array) -> Array:
+def _squash(ratios: Array) -> Array:
     """Decades, compressed far from 1. Zero, negative and undefined ratios share the floor."""
     bounded = np.minimum(np.fmax(ratios, _RATIO_RANGE[0]), _RATIO_RANGE[1]).astype(np.float32)
     return np.arcsinh(np.log10(bounded) / 2)

@@ -58,7 +58,7 @@ class StopHead(nn.Module):
 
 
 def in_decades(squashed: Tensor) -> Tensor:
-    """Undoes the asinh of `squash`. The exporter has no sinh."""
+    """Undoes the asinh of the summary encoding. The exporter has no sinh."""
     grown = squashed.exp()
     return grown - 1 / grown
 
