@@ -52,17 +52,19 @@ def _store_errors(result: Path, *task: Any) -> None:
 
 def print_results(results: dict[Scenario, dict]) -> None:
     cells = defaultdict(list)
-    for s, errors in results.items():
+    for s, result in results.items():
         scope = "general" if len(s.functions) > 1 else "personalised"
-        cells[f"DE {s.setting}, D {s.dimension}, w {s.window}, f {s.horizon}, {scope}"].append(
-            errors
-        )
-    names = list(dict.fromkeys(name for errors in results.values() for name in errors))
+        if len(s.functions) == 1 and len(results) < _FEWEST_SCENARIOS:
+            scope = f"F{s.functions[0]}"
+        epochs = {f"best epoch of {name}": epoch for name, epoch in result["best epochs"].items()}
+        label = f"DE {s.setting}, D {s.dimension}, w {s.window}, f {s.horizon}, {scope}"
+        cells[label].append(result["errors"] | epochs)
+    names = list(dict.fromkeys(name for cell in cells.values() for name in cell[0]))
     rows = [
         [
             name,
             *(
-                f"{np.mean([e[name] for e in cell]):.4f}" if name in cell[0] else ""
+                f"{np.mean([e[name] for e in cell]):.4g}" if name in cell[0] else ""
                 for cell in cells.values()
             ),
         ]

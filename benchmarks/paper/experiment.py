@@ -22,7 +22,7 @@ from runwatch.training.corpus.steppers import DifferentialEvolution
 from runwatch.training.episodes import EpisodeBuilder, save_episodes
 from runwatch.training.examples import Corpus
 from runwatch.training.loop import Setup
-from runwatch.training.paper import data, network
+from runwatch.training.paper import data, fitting
 from runwatch.training.scoring import Cases
 
 
@@ -73,15 +73,18 @@ class _Run:
 
 def measure(
     work: Path, study: Study, scenario: Scenario, stored: list[Path], device: str
-) -> dict[str, float]:
-    """The mean absolute error of each model and baseline. Trainings resume from `work`."""
+) -> dict[str, dict]:
+    """The mean absolute error of each model and baseline, and each network's best epoch.
+
+    Trainings resume from `work`.
+    """
     runs = [_Run(file, run) for file in map(np.load, stored) for run in range(study.runs)]
     rng = np.random.default_rng(scenario.functions)
     splits = data.split_runs(len(runs), rng)
     per_run = study.generations - scenario.window - scenario.horizon
     tested = np.sort([rng.permutation(per_run)[: study.tested_per_run] for _ in splits[2]])
     chosen = (tested + per_run * np.arange(len(tested))[:, None]).ravel()
-    predictions = {}
+    tasks, tests = {}, {}
     for encoding in (name for name in scenario.encodings if name != "summary"):
         encoded = [run.encoded(encoding) for run in runs]
         columns = data.valid_columns(encoded) if encoding == "iela" else None
@@ -91,14 +94,16 @@ def measure(
         )
         del encoded
         test = replace(test, ends=test.ends[chosen], targets=test.targets[chosen])
+        members = scenario.dimension if encoding == "ff" else None
         for loss in scenario.losses:
-            schedule = study.schedule.model_copy(update={"loss": loss})
-            members = scenario.dimension if encoding == "ff" else None
-            setup = Setup(device=device, folder=work / f"{encoding}-{loss}")
-            fitted = network.fit_network(learned, checked, members, schedule, setup)
-            predictions[encoding if loss == "mse" else f"{encoding}, L1"] = network.predict(
-                fitted, test, setup
-            )
+            name = encoding if loss == "mse" else f"{encoding}, L1"
+            tasks[name], tests[name] = fitting.Task(learned, checked, members, loss), test
+    setup = Setup(device=device, folder=work / "encodings")
+    networks = fitting.fit_networks([*tasks.values()], study.schedule, setup)
+    fitted = dict(zip(tasks, networks, strict=True))
+    predictions = {
+        name: fitting.predict(fitted[name].network, tests[name], setup) for name in tasks
+    }
     predictions |= test.baselines(float(learned.targets.mean()))
     if "summary" in scenario.encodings:
         parts = [
@@ -114,7 +119,10 @@ def measure(
         }
         for name, model in models.items():
             predictions[name] = np.log1p(scales * [f.quantile(0.5) for f in cases.forecasts(model)])
-    return {name: test.error(values) for name, values in predictions.items()}
+    return {
+        "errors": {name: test.error(values) for name, values in predictions.items()},
+        "best epochs": {name: each.best_epoch for name, each in fitted.items()},
+    }
 
 
 def _cases(run: _Run, generations: np.ndarray, horizon: int) -> tuple[np.ndarray, ...]:

@@ -27,7 +27,7 @@ from runwatch.training.examples import Corpus
 from runwatch.training.export import to_onnx
 from runwatch.training.loop import Setup
 from runwatch.training.own_runs import corpora_of
-from runwatch.training.paper import data, network
+from runwatch.training.paper import data, fitting, network
 from runwatch.training.workers import Workers
 
 _WORK_FOLDER = ".training"
@@ -230,11 +230,11 @@ def _train_paper_model(runs: Sequence[Run], config: Config, setup: Setup, folder
     learned, checked = (
         data.Windows.of([encoded[i] for i in part], window, horizon, columns) for part in splits[:2]
     )
-    fitted = network.fit_network(
-        learned, checked, shape[0] if config.encoding == "ff" else None, config, setup
-    )
+    members = shape[0] if config.encoding == "ff" else None
+    task = fitting.Task(learned, checked, members, config.loss)
+    [(fitted, _)] = fitting.fit_networks([task], config, setup)
     exported = network.WithResiduals(
-        fitted, checked.targets - network.predict(fitted, checked, setup)
+        fitted, checked.targets - fitting.predict(fitted, checked, setup)
     )
     examples = {"window": checked.inputs(np.linspace(0, len(checked.ends) - 1, 64).astype(int))}
     recipe = config.model_dump(include={"epochs", "windows_per_epoch", "loss", "seed"})

@@ -1,3 +1,4 @@
+import copy
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,9 @@ from runwatch.encodings.populations import raw_features
 from runwatch.training import loop
 from runwatch.training.config import Schedule
 from runwatch.training.paper.data import EncodedRun, Windows, split_runs, valid_columns
-from runwatch.training.paper.network import PaperLstm, fit_network
+from runwatch.training.paper.fitting import Task, fit_networks
+from runwatch.training.paper.network import PaperLstm
+from runwatch.training.paper.steps import Steps
 from runwatch.training.workers import Workers
 from tests.support import ROOT
 
@@ -97,11 +100,50 @@ def test_an_interrupted_training_gives_the_same_network(
     windows = Windows.of([run], 3, 2, valid_columns([run]) if encoding == "iela" else None)
     parts = (replace(windows, targets=0 * windows.targets + y) for y in (9, validation_target))
     schedule = Schedule(epochs=20, windows_per_epoch=16)
-    fit = partial(fit_network, *parts, 6 if encoding == "ff" else None, schedule)
-    expected, epochs.interrupted = fit(loop.Setup()), (1, 3, length)
-    resumed = despite_interruptions(partial(fit, loop.Setup(folder=tmp_path)))
+    fit = partial(fit_networks, [Task(*parts, 6 if encoding == "ff" else None, "mse")], schedule)
+    [(expected, _)], epochs.interrupted = fit(loop.Setup()), (1, 3, length)
+    [(resumed, _)] = despite_interruptions(partial(fit, loop.Setup(folder=tmp_path)))
     assert epochs.stored == list(range(1, length + 1))
     torch.testing.assert_close(resumed.state_dict(), expected.state_dict(), rtol=0, atol=0)
+
+
+DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_networks_that_learn_together_each_stop_in_their_own_time(device):
+    rng = np.random.default_rng(0)
+    windows = Windows.of(
+        [EncodedRun.of("ffs", rng.random((1100, 6)), rng.random((1100, 6, 2)))], 3, 2, None
+    )
+    high, low = (replace(windows, targets=0 * windows.targets + y) for y in (9, -9))
+    tasks = [Task(high, low, None, "mse"), Task(high, high, 6, "l1")]
+    fitted = fit_networks(tasks, Schedule(epochs=20), loop.Setup(device=device))
+    assert [each.best_epoch for each in fitted] == [1, 20]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_steps_side_by_side_equal_plain_ones(device):
+    torch.manual_seed(0)
+    windows, targets = torch.rand(2000, 10, 31, device=device), torch.rand(2000, device=device)
+    batches = [*torch.randperm(2000, device=device).split(512)] * 3
+    networks = torch.nn.ModuleList(PaperLstm(31) for _ in range(3))
+    plain, networks = copy.deepcopy(networks).to(device), networks.to(device)
+    for network in (*plain, *networks):
+        network.dense.eval()  # Without dropout.
+
+    def loss(network, batch):
+        return (network(windows[batch]) - targets[batch]).square().mean()
+
+    optimizer = torch.optim.Adamax(networks.parameters(), capturable=device == "cuda")
+    step = Steps([partial(loss, network) for network in networks], optimizer)
+    optimizer = torch.optim.Adamax(plain.parameters())
+    for batch in batches:
+        step(batch)
+        optimizer.zero_grad()
+        sum(loss(network, batch) for network in plain).backward()
+        optimizer.step()
+    torch.testing.assert_close(networks.state_dict(), plain.state_dict(), rtol=0, atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -143,11 +185,12 @@ def test_the_study_can_express_the_whole_grid_and_resumes_a_part(epochs, tmp_pat
         encodings=("ffs", "summary"),
     )
     study = Study(runs=5, generations=80, schedule=Schedule(epochs=2), blocks=(block,))
-    [errors] = run_study(study, tmp_path, Workers(1), "cpu").values()
+    [result] = run_study(study, tmp_path, Workers(1), "cpu").values()
+    errors = result["errors"]
     assert 0 < errors["summary"] < errors["B4"]
     assert errors["ffs"] > 0
     whole, folder = epochs.stored, tmp_path / "interrupted"
     epochs.stored, epochs.interrupted = [], (1, 3)
     resumed = despite_interruptions(partial(run_study, study, folder, Workers(1), "cpu"))
-    assert ([*resumed.values()], epochs.stored) == ([errors], whole)
+    assert ([*resumed.values()], epochs.stored) == ([result], whole)
     assert not any(path.is_dir() for path in folder.iterdir())
