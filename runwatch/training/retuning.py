@@ -24,7 +24,8 @@ from runwatch.policies._retune import FIRST_CHECKPOINT
 from runwatch.steering.commands import Configure
 from runwatch.training.corpus import variants
 from runwatch.training.corpus.families import Split, draw_problem
-from runwatch.training.corpus.steppers import Stepper, StepperDriver
+from runwatch.training.corpus.stepper_driver import StepperDriver
+from runwatch.training.corpus.steppers import Stepper
 from runwatch.training.export import to_onnx
 from runwatch.training.loop import Setup, descend
 from runwatch.training.workers import Workers

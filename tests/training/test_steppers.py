@@ -3,7 +3,8 @@ import pytest
 
 from runwatch import Action
 from runwatch.training.corpus.problem import boxed
-from runwatch.training.corpus.steppers import DifferentialEvolution, ParticleSwarm, StepperDriver
+from runwatch.training.corpus.stepper_driver import StepperDriver
+from runwatch.training.corpus.steppers import DifferentialEvolution, ParticleSwarm
 from tests.support import At, rastrigin
 
 SETTINGS = {

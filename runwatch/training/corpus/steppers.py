@@ -1,21 +1,18 @@
 """Small vectorised optimizers that advance a generation at a time.
 
 They cover many more variants per second than the host libraries can, and `fork` continues one
-state in several ways. Runwatch reads and changes them as it does any host, through a driver.
+state in several ways.
 """
 
 import copy
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from runwatch.common.types import Array, Settings
-from runwatch.hosts import Adapter, Population, Space, Start, Watcher, temporarily
-from runwatch.hosts.options import OptionArguments, Options
-from runwatch.policies import PolicyOption
+from runwatch.common.types import Array
+from runwatch.hosts import Space
 from runwatch.steering.adaptive import AdaptivePopulation
 from runwatch.steering.job import Results, advanced
 from runwatch.training.corpus.problem import Problem
@@ -292,59 +289,3 @@ class EvolutionStrategy(Stepper):
         self._sigma = min(max(self._sigma * scale**0.5, 1e-150), 1.0)
         variances, axes = np.linalg.eigh(self._covariance)
         self._root = (axes * np.sqrt(np.maximum(variances, 1e-15))) @ axes.T
-
-
-class StepperDriver:
-    """One run of a stepper that carries on from its members: any but `EvolutionStrategy`."""
-
-    def __init__(
-        self, stepper: Stepper, policy: PolicyOption = "retune", **options: Unpack[OptionArguments]
-    ) -> None:
-        self.stepper, self._problem = stepper, stepper.problem
-        self._first_points: Array | None = None
-        """Those of a search that has yet to begin."""
-        adapter = Adapter("a stepper", callable, type(self), maximize=False, driver=type(self))
-        self.run = Watcher(adapter, Options.given(policy, options)).start(driver=self)
-
-    def optimize(self) -> None:
-        """Step until a policy or the budget ends the run."""
-        stepper, counted = self.stepper, replace(self._problem, evaluate=self._counted)
-        with self.run as run, temporarily(stepper, problem=counted):
-            run.count_all(stepper.values, stepper.positions)
-            run.step()
-            while not (run.done or run.run.is_spent):
-                if (points := self._first_points) is None:
-                    stepper.step()
-                else:
-                    self.load(Population(stepper._evaluate(points), points))
-                run.step()
-            run.budget_spent()
-
-    def read(self) -> Population:
-        return Population(self.stepper.values, self.stepper.positions)
-
-    def space(self) -> Space:
-        return Space(self._problem.lower, self._problem.upper)
-
-    def settings(self) -> Settings:
-        return dict(self.stepper.settings)
-
-    def configure(self, settings: Settings) -> None:
-        self.stepper.settings.update(settings)
-
-    def reseed(self, start: Start) -> int:
-        self._first_points = start.points
-        return start.size
-
-    def load(self, population: Population) -> None:
-        self._first_points = None
-        self.stepper.load(population.positions, population.values)
-
-    def evaluate(self, points: Array) -> tuple[Array, None]:
-        return self.stepper._evaluate(points), None
-
-    def mirror(self, population: Population) -> None:
-        """A stepper has no callbacks and no rules."""
-
-    def _counted(self, points: Array) -> Array:
-        return self.run.count_all(self._problem.evaluate(points), points)
