@@ -21,7 +21,15 @@ _WIDE, _NARROW = 0.9, 0.3
 """How far a number is scattered either way, as a logarithm."""
 _SENSITIVE = (
     *("size", "size_per_variable", "growth", "pressure", "cma_size", "cma_growth", "cma_speed"),
-    *("cma_wide", "cma_near", "short", "leader_is_done", "after_a_return", "after_a_miss"),
+    *(
+        "cma_wide",
+        "cma_near",
+        "enough_bend",
+        "short",
+        "leader_is_done",
+        "after_a_return",
+        "after_a_miss",
+    ),
 )
 _AT_LEAST_ONE = ("growth", "cma_growth", "pressure", "after_a_return")
 _FIRST_OF_RESTART = "leader_is_done"

@@ -48,12 +48,13 @@ class Tally:
     latest: Refinement | None = None
     cost: int = 0
     ended: int = 0
-    wide: int = 0
     short: int = 0
     """Those that got hardly anywhere, though they had a slope to follow."""
     rough: int = 0
     misses: int = 0
     """Those that did not pay, since the last that did."""
+    shape: Array | None = None
+    """The covariance that CMA-ES had learned before it last closed in."""
 
     @property
     def open(self) -> Refinement | None:

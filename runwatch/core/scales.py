@@ -6,6 +6,11 @@ from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
 from runwatch.model.rules import RULES
 
+_FEWEST_ALIKE, _DECADES = 5, 1000
+"""This many variables with the same bounds are amounts, such as weights or coordinates, unless
+the bounds span this factor. Objectives add amounts up, and a logarithm would bend their sums.
+"""
+
 
 @saved
 class Scales:
@@ -17,12 +22,16 @@ class Scales:
     def __init__(self, bounds: Array, region: Array, continuous: Array) -> None:
         """`bounds` and `region` have a lower and an upper row."""
         nearest, farthest = np.sort(np.abs(bounds), axis=0)
-        self._is_log = ((bounds[0] >= 0) | (bounds[1] <= 0)) & continuous & (farthest < np.inf)
+        # A bound such as 1e-300 stands for 0, and says nothing of the variable's scale.
+        is_from_zero = nearest <= 1e-15 * farthest
+        _, kinds, counts = np.unique(bounds, axis=1, return_inverse=True, return_counts=True)
+        is_amount = counts[kinds.ravel()] >= _FEWEST_ALIKE
+        is_amount &= is_from_zero | (farthest / _DECADES < nearest)
+        has_one_sign = ((bounds[0] >= 0) | (bounds[1] <= 0)) & (farthest < np.inf)
+        self._is_log = has_one_sign & continuous & ~is_amount
         self.is_linear = not self._is_log.any()
         self._sign = np.where(bounds[1] <= 0, -1.0, 1.0)
-        # A bound such as 1e-300 stands for 0, and says nothing of the variable's scale.
-        is_from_zero = self._is_log & (nearest <= 1e-15 * farthest)
-        self._shift = np.where(is_from_zero, RULES.zero_shift * farthest, 0.0)
+        self._shift = np.where(self._is_log & is_from_zero, RULES.zero_shift * farthest, 0.0)
         self._origin, high = self._warped(region)
         self._width = np.where(high != self._origin, high - self._origin, 1.0)
         self.lower, self.upper = self.encode(bounds)

@@ -95,7 +95,7 @@ class Signal:
     method: str | None = None
     """For a refinement: "descent", "scan" or "cma".
 
-    With no `centre`, a paused one goes on, or else one begins at a fresh point.
+    With no `centre`, a paused one goes on, or else runwatch chooses where one begins.
     """
     allowance: int | None = None
     """The evaluations after which the refinement is paused."""

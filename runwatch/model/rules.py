@@ -39,6 +39,13 @@ class Rules:
     """The share by which a search grows between two quadratic fits."""
 
     first_step: float
+    longest_step: float
+    """That a line search of BFGS begins with."""
+    enough_gain: float
+    enough_bend: float
+    """Wolfe's two conditions, as shares of the slope at the start of the line."""
+    least_curvature: float
+    """The share of the curvature along a step that is kept at least (Powell's damping)."""
     softening: float
     """A descent follows the logarithm of values above this share of its first one."""
     patience: float

@@ -13,13 +13,15 @@ from runwatch.core.space import Space
 from runwatch.core.state import RunState
 from runwatch.model.rules import RULES
 from runwatch.policies._base import OPTIONS
-from runwatch.policies._shares import next_method
+from runwatch.policies._shares import next_method, unpolished
 
 _MOST_VARIABLES = 500
 """The cost of a descent's iteration grows with their cube."""
 _REMEMBERED = 100
 """A start is compared with this many of the latest refinements."""
 _MOST_GROWTHS = 8
+_HOP = 0.9
+"""Of a wide start. A CMA-ES that begins narrower is no independent try."""
 
 
 @saved
@@ -51,7 +53,11 @@ def _descent(run: RunState, space: Space, tolerance: float) -> Signal:
     own, scan = run.tallies["descent"], run.tallies["scan"]
     if scan.latest and scan.latest is run.refinements[-1] and not scan.misses:
         return _signal("descent", "from the valley that a scan found", scan.latest.position)
-    if not own.ended or run.search.latest[0].min() < run.refined - tolerance:
+    if not own.ended:
+        return _signal("descent", "from the best members")
+    if point := unpolished(run, tolerance):
+        return _signal("descent", "from a record of CMA-ES", point.position)
+    if run.search.latest[0].min() < run.refined - tolerance:
         return _signal("descent", "from a member that is a record", _best_member(run))
     share = RULES.fresh_odds / (1 + RULES.fresh_odds)
     is_time_for_fresh = int((own.ended + 1) * share) > int(own.ended * share)
@@ -77,7 +83,9 @@ def _cma(run: RunState, space: Space, tolerance: float) -> Signal:
         why, start, radius = "from where a descent found no slope", descent.position, RULES.cma_near
     else:
         why, start, radius = "from the best member", _best_member(run), RULES.cma_wide
-        size = int(size * RULES.cma_size * RULES.cma_growth ** min(own.wide, _MOST_GROWTHS))
+        if own.ended % 2 and (best := run.record_position) is not None:
+            why, start, radius = "from the best point, in the shape learned", best, _HOP * radius
+        size = int(size * RULES.cma_size * RULES.cma_growth ** min(own.ended, _MOST_GROWTHS))
     size = run.in_full_rounds(max(size, 4))
     return _signal("cma", why, start, radius=radius, population=size, allowance=allowance)
 

@@ -6,6 +6,7 @@ from how such refinements have fared, and from the forecast for the population.
 
 import math
 
+from runwatch.core.refinement import Refinement
 from runwatch.core.signal import Action
 from runwatch.core.space import Space
 from runwatch.core.state import RunState
@@ -15,12 +16,16 @@ from runwatch.policies._restart import heading_for
 _MOST_FOR_CMA = 100
 """Variables. The cost of a generation grows with their cube."""
 _USUAL_DIMENSION = 10
+_POLISHES_APART = 1.3
+"""The factor by which the run grows between them."""
 
 
 def next_method(run: RunState, space: Space, tolerance: float) -> str | None:
     """None for the population."""
     descents, cma, scans = (run.tallies[method] for method in ("descent", "cma", "scan"))
     if not descents.latest or (scans.latest is run.refinements[-1] and not scans.misses):
+        return "descent"
+    if unpolished(run, tolerance):
         return "descent"
     if _is_scan_due(run, tolerance):
         return "scan"
@@ -31,6 +36,14 @@ def next_method(run: RunState, space: Space, tolerance: float) -> str | None:
         return "cma"
     share, factor = ratio * run.population_cost, RULES.descent_by_forecast
     return "descent" if _is_due(run, descents.cost, share, factor, tolerance) else None
+
+
+def unpolished(run: RunState, tolerance: float) -> Refinement | None:
+    """A CMA-ES that has set a record, which a descent may finish far sooner."""
+    descent, cma = run.tallies["descent"].latest, run.tallies["cma"].open
+    if not (descent and cma and cma.value <= run.record and cma.value < descent.value - tolerance):
+        return None
+    return cma if run.evaluations > _POLISHES_APART * (descent.began_at + descent.cost) else None
 
 
 def _has_nothing_left(run: RunState, tolerance: float) -> bool:

@@ -1,4 +1,4 @@
-"""A local descent: scipy's SLSQP on finite differences, ended as soon as its fate is clear."""
+"""A local descent: BFGS or SLSQP on finite differences, ended as soon as its fate is clear."""
 
 import math
 from collections.abc import Callable
@@ -11,14 +11,17 @@ from runwatch.core.signal import Signal
 from runwatch.core.state import RunState
 from runwatch.model.rules import RULES
 from runwatch.steering.job import Job, Results, as_job
+from runwatch.steering.leg import Leg
 from runwatch.steering.slopes import Surface
 
-_JAM_TRIES, _JAM_ITERATIONS = 5, 4
-"""At a kink, and in noise, every line search backs off many times. On a slope it hardly does."""
+_JAM_TRIES = 5
+"""At a kink, and in noise, a line search takes this many tries. On a slope it hardly does."""
+_JAMS_OF_SLSQP = 4
+"""In a row. BFGS follows a kink, and SLSQP does not."""
+_JAMS_APART = 8
+"""Two within this many iterations show a kink."""
 _PRECISION = 0.1
 """The share of the tolerance to which a descent converges."""
-_FAILURE = 1e6
-"""What the solver gets for a failed point, in units of the first step's gain."""
 
 
 class _EndOfLeg(Exception):
@@ -26,15 +29,36 @@ class _EndOfLeg(Exception):
         self.outcome = outcome
 
 
-def descend(own: Refinement, _: Signal, run: RunState, __: np.random.Generator) -> Job[Outcome]:
+def descend(
+    own: Refinement, signal: Signal, run: RunState, rng: np.random.Generator
+) -> Job[Outcome]:
     def solve(evaluate: Callable[[Array], Results]) -> Outcome:
         return _Descent(own, run, Surface(own.start, run, evaluate)).solve()
 
+    if signal.centre is None:
+        own.start = yield from _promising_start(run, rng)
     return (yield from as_job(solve)) or "rough"
 
 
+def _promising_start(run: RunState, rng: np.random.Generator) -> Job[Array]:
+    """The best of a sample, which costs about one gradient, or the centre of its better half.
+
+    The first descent takes the population for its sample.
+    """
+    space, (values, points) = run.space, run.search.latest
+    assert space is not None
+    if run.tallies["descent"].ended or points is None:
+        points = space.valid(space.sample(run.in_full_rounds(space.dimension + 2), rng))
+        values = (yield points).feasible_values
+    better = values.argsort()[: max(len(values) // 2, 1)]
+    weights, best = np.log((len(better) + 0.5) / np.arange(1, len(better) + 1)), points[better[0]]
+    centre = space.scales.decode(weights @ space.scales.encode(points[better]) / weights.sum())
+    centres = space.valid(np.where(space.continuous, centre, best)[None])
+    return centres[0] if (yield centres).feasible_values.item() < values[better[0]] else best
+
+
 class _Descent:
-    """It runs in legs, each with a fresh scale and a fresh estimate of the curvature."""
+    """It runs one leg after another, for as long as they set records."""
 
     def __init__(self, own: Refinement, run: RunState, surface: Surface) -> None:
         self._own, self._run, self._surface = own, run, surface
@@ -42,6 +66,7 @@ class _Descent:
         self._tolerance = run.tolerance() or 0.0
         self._values: list[float] = []
         self._leg_began = self._jammed = self._tries = 0
+        self._jammed_at = -math.inf
 
     def solve(self) -> Outcome:
         surface = self._surface
@@ -50,87 +75,55 @@ class _Descent:
             return "rough"
         while True:
             before = surface.best[1]
-            if outcome := self._leg():
+            if outcome := self._walk():
                 return outcome
             value = surface.best[1]
-            if not value < first - self._negligible(value) and not self._is_cornered:
+            if not value < first - self._negligible(value) and not self._leg.is_cornered:
                 return "rough" if surface.tries < 3 or len(self._values) > 2 else "optimum"
             is_record = value < self._refined - self._negligible(value)
             if not (is_record and before - value > self._negligible(value)):
                 return "optimum"
-            surface.sharpen()
+            if not surface.is_kinked:
+                surface.sharpen()
 
     def _negligible(self, value: float) -> float:
         """A fit to exact data is followed all the way down to 0, which costs little."""
         return _PRECISION * min(self._tolerance, 1e-6 * abs(value))
 
     @np.errstate(all="ignore")
-    def _leg(self) -> Outcome | None:
-        from scipy.optimize import minimize  # It takes half a second to import.
-
-        surface = self._surface
-        start = surface.best[0]
-        first, constraints = surface.at(start)
-        slope = surface.slope(start).of_value
-        is_blocked = np.where(slope > 0, start <= surface.lower, start >= surface.upper)
-        unit = float(np.linalg.norm(slope[~is_blocked])) / RULES.first_step
-        self._is_cornered = bool(slope.any()) and not unit
-        if not 0 < unit < math.inf:
+    def _walk(self) -> Outcome | None:
+        surface, values = self._surface, self._values
+        self._leg = Leg(surface, self._judge)
+        if not self._leg.has_slope:
             return None
-        # A misfit that spans decades is far nearer a parabola under the logarithm.
-        soft = RULES.softening * first if first > 0 else 0.0
-        self._leg_began, self._tries = len(self._values), surface.tries
-
-        def shaped(value: float) -> float:
-            if not soft:
-                return value - first
-            return math.hypot(first, soft) * (math.asinh(value / soft) - math.asinh(first / soft))
-
-        def objective(place: Array) -> float:
-            return min(shaped(surface.at(place)[0]) / unit, _FAILURE)
-
-        def gradient(place: Array) -> Array:
-            value, broken = surface.at(place)
-            if surface.tries > self._tries:
-                self._judge(value, not (broken > 0).any())
-            stretch = math.hypot(first, soft) / math.hypot(value, soft) if soft else 1.0
-            return surface.slope(place).of_value * (stretch / unit)
-
-        within = {
-            "type": "ineq",
-            "fun": lambda place: np.nan_to_num(-surface.at(place)[1] - surface.margins, nan=-1),
-            "jac": lambda place: -surface.slope(place).of_constraints,
-        }
+        self._leg_began, self._tries = len(values), surface.tries
         try:
-            minimize(
-                objective,
-                start,
-                jac=gradient,
-                method="SLSQP",
-                bounds=np.column_stack([surface.lower, surface.upper]),
-                constraints=[within] if len(constraints) else [],
-                options={"ftol": 1e-30, "maxiter": 10**6},
-            )
+            promised = self._leg.solve()
         except _EndOfLeg as end:
             return end.outcome
-        return None
+        is_misled = promised > self._negligible(surface.best[1])
+        return "rough" if is_misled and len(values) <= 2 and not surface.is_central else None
 
-    def _judge(self, value: float, is_feasible: bool) -> None:
+    def _judge(self, value: float, constraints: Array) -> None:
         """After each iteration."""
         surface, values, space = self._surface, self._values, self._run.space
         assert space is not None
         tries, self._tries = surface.tries - self._tries, surface.tries
+        if not tries:
+            return
         values.append(value)
-        age = len(values) - self._leg_began
-        self._jammed = self._jammed + 1 if tries >= _JAM_TRIES and age > 2 else 0
-        if value == math.inf or self._jammed >= _JAM_ITERATIONS:
+        age, dimension = len(values) - self._leg_began, len(surface.origin)
+        self._note_jam(tries >= _JAM_TRIES and age > 2)
+        if value == math.inf or (self._leg.is_constrained and self._jammed >= _JAMS_OF_SLSQP):
             raise _EndOfLeg(None if surface.is_central else "rough")
-        if age > 2 and max(values[-3:]) - min(values[-3:]) <= self._negligible(value):
-            if is_feasible or max(values[-6:]) == min(values[-6:]):
+        # Along a kink, many steps only learn its shape.
+        last = values[-(span := 3 + dimension * surface.is_kinked) :]
+        if age >= span and max(last) - min(last) <= self._negligible(value):
+            if not (constraints > 0).any() or max(values[-6:]) == min(values[-6:]):
                 raise _EndOfLeg
         elif age == 1 and self._leg_began and value >= values[-2]:
             raise _EndOfLeg
-        recent = values[-3 - len(surface.origin) // 2 :]
+        recent = values[-max(span, 3 + dimension // 2) :]
         behind = min(value, surface.best[1]) - self._record
         if len(values) > len(recent) and behind > RULES.patience * (max(recent) - min(recent)):
             raise _EndOfLeg("known" if self._slopes_to_the_best() else "hopeless")
@@ -138,6 +131,12 @@ class _Descent:
         if (known := self._run.optima.near(place, RULES.same_basin, self._own.value)) is not None:
             self._own.bound_for = known
             raise _EndOfLeg("known")
+
+    def _note_jam(self, is_jammed: bool) -> None:
+        self._jammed = self._jammed + 1 if is_jammed else 0
+        if is_jammed and not self._leg.is_constrained:
+            self._surface.is_kinked |= len(self._values) - self._jammed_at < _JAMS_APART
+            self._jammed_at = len(self._values)
 
     def _slopes_to_the_best(self) -> bool:
         """Whether the straight way to the best optimum leads down, so that this is its basin."""

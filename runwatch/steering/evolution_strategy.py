@@ -5,6 +5,7 @@ It is the active variant, with the constants of N. Hansen, "The CMA Evolution St
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from runwatch.core.signal import Signal
 from runwatch.core.state import RunState
 from runwatch.model.rules import RULES
 from runwatch.steering.job import Job
+from runwatch.steering.trend import Trend
 
 _MARGIN = 0.03
 _PRECISION = 0.3
 """The share of the tolerance to which it converges."""
 _RECENT = 6
+_CLOSED_IN = 0.003
 _PLATEAU = 0.01
 """Equal values this far apart are a plateau, which it widens to leave."""
 
@@ -47,17 +50,30 @@ class Distribution:
         )
         self._weights = np.append(good / good.sum(), -against * bad / bad.sum())  # (53)
         self._kept = 1 - self._c_one - self._c_mu * self._weights.sum()
-        self._covariance, self._root = np.eye(n), np.eye(n)
+        self.covariance, self._root = np.eye(n), np.eye(n)
         self._sigma_path, self._path = np.zeros(n), np.zeros(n)
         self._normal = self._steps = np.empty((size, n))
         self._decompose_every = 1 + int(0.3 / (n * (self._c_one + self._c_mu)))
 
     @property
     def width(self) -> float:
-        return self.sigma * math.sqrt(self._covariance.diagonal().max())
+        return self.sigma * math.sqrt(self.covariance.diagonal().max())
 
-    def sample(self, rng: np.random.Generator) -> Array:
-        self._normal = rng.standard_normal((self.size, len(self.mean)))
+    def reshape(self, covariance: Array) -> None:
+        """Take over its narrow directions, which hold all along a valley. Its long ones do not."""
+        variances, axes = np.linalg.eigh(covariance)
+        variances = np.maximum(variances, 1e-20 * variances[-1])
+        variances = (variances / np.median(variances)).clip(1e-10, 2)
+        self.covariance = (axes * variances) @ axes.T
+        self._root = (axes * np.sqrt(variances)) @ axes.T
+
+    def sample(self, rng: np.random.Generator, guesses: Iterable[Array] = ()) -> Array:
+        """The guesses are among them, but no farther out than a sample (arXiv 1110.4181)."""
+        n = len(self.mean)
+        self._normal = rng.standard_normal((self.size, n))
+        for normal, guess in zip(self._normal, guesses, strict=False):
+            normal[:] = np.linalg.solve(self._root, (guess - self.mean) / self.sigma)
+            normal *= min(1, (math.sqrt(n) + 2 * n / (n + 2)) / (np.linalg.norm(normal) + 1e-300))
         self._steps = self._normal @ self._root
         return self.mean + self.sigma * self._steps
 
@@ -81,11 +97,11 @@ class Distribution:
             self._path += math.sqrt(rate * (2 - rate) * self._mass) * move
         weights = weights.copy()
         weights[parents:] *= n / np.square(normal[parents:]).sum(axis=1)  # (46)
-        self._covariance *= self._kept  # (47)
-        self._covariance += (self._c_one * self._path)[:, None] * self._path
-        self._covariance += (steps.T * (self._c_mu * weights)) @ steps
+        self.covariance *= self._kept  # (47)
+        self.covariance += (self._c_one * self._path)[:, None] * self._path
+        self.covariance += (steps.T * (self._c_mu * weights)) @ steps
         if self.age % self._decompose_every == 0:
-            variances, axes = np.linalg.eigh(self._covariance)
+            variances, axes = np.linalg.eigh(self.covariance)
             self._root = (axes * np.sqrt(np.maximum(variances, 1e-20 * variances[-1]))) @ axes.T
 
 
@@ -97,24 +113,30 @@ def evolve(
     scales, tolerance = space.scales, run.tolerance() or 0.0
     size = signal.population or 4 + int(3 * math.log(space.dimension))
     distribution = Distribution(scales.encode(own.start), signal.radius, size)
-    patience = 10 + 30 * space.dimension // size
+    tally = run.tallies["cma"]
+    if not own.is_wide and tally.shape is not None:
+        distribution.reshape(tally.shape)
+    patience, trend = 10 + 30 * space.dimension // size, Trend()
     best, gained_at, widest = math.inf, 0, 100.0 if space.is_open else 0.5
     lowest: list[float] = []
     medians: list[float] = []
     while 1e-14 < distribution.width < 1e6:
-        samples = _folded(distribution.sample(rng), scales.lower, scales.upper)
-        results = yield space.valid(scales.decode(samples))
+        samples = distribution.sample(rng, trend.guesses())
+        results = yield space.valid(scales.decode(_folded(samples, scales.lower, scales.upper)))
         values, violation = results.feasible_values, results.violation
         order = values.argsort() if violation is None else np.lexsort((values, violation))
         distribution.update(order)
+        trend.add(samples, values)
         lowest.append(values.item(order[0]))
         medians.append(values.item(order[size // 2]))
-        age = distribution.age
+        age, width = distribution.age, distribution.width
+        if width > _CLOSED_IN:
+            tally.shape = distribution.covariance.copy()
         gained_at = age if lowest[-1] < best else gained_at
         best = min(best, lowest[-1])
-        is_on_a_plateau = medians[-1] == lowest[-1] and distribution.width > _PLATEAU
+        is_on_a_plateau = medians[-1] == lowest[-1] and width > _PLATEAU
         if is_on_a_plateau and age < gained_at + patience:
-            distribution.sigma *= min(1.5, widest / distribution.width)
+            distribution.sigma *= min(1.5, widest / width)
             continue
         if age <= _RECENT:
             continue

@@ -76,7 +76,7 @@ def _begin(signal: Signal, method: str, run: RunState, rng: np.random.Generator)
     assert run.space is not None
     chosen = run.space.sample(1, rng) if signal.centre is None else np.array([signal.centre])
     [start] = run.space.valid(chosen)
-    is_wide = method == "cma" and signal.radius == RULES.cma_wide
+    is_wide = method == "cma" and signal.radius >= RULES.cma_wide
     own = Refinement(method, start, start, run.evaluations, is_wide, had_to_beat=run.record)
     run.refinements.append(own)
     return own
@@ -93,7 +93,6 @@ def _conclude(own: Refinement, outcome: Outcome, run: RunState) -> None:
     is_near = math.sqrt(np.square(end - start)[run.space.continuous].mean()) < RULES.short
     is_shallow = _depth(own.value, run) < RULES.shallow
     tally.ended += 1
-    tally.wide += own.is_wide
     tally.short += (is_near and outcome == "optimum") or (is_shallow and outcome != "rough")
     tally.rough += outcome == "rough"
     tally.misses = 0 if has_paid else tally.misses + 1

@@ -11,6 +11,8 @@ from runwatch.core.state import RunState
 from runwatch.steering.job import Results
 
 _FORWARD_STEP, _CENTRAL_STEP, _SMALLEST_STEP = 1e-8, 1e-6, 1e-13
+_STEP_AT_A_KINK = 1e-10
+"""A longer one would soon reach across it."""
 _MARGIN = 3
 """A descent keeps this many difference steps inside the constraints."""
 _RESTORING_STEPS = 8
@@ -33,7 +35,7 @@ class Surface:
         self._spread = run.searches[0].trace.first_spread or 1.0
         self.lower, self.upper = self._scales.lower[self._free], self._scales.upper[self._free]
         self.origin = self.free_part(self._start)
-        self.is_central = False
+        self.is_central = self.is_kinked = False
         self.margins: Array | float = 0.0
         self.best: tuple[Array, float] = self.origin, math.inf
         """The best feasible place so far, and its value."""
@@ -42,6 +44,8 @@ class Surface:
         self._place = self._anchor = np.empty(0)
         self._value, self._constraints = math.inf, np.empty(0)
         self._probed: tuple[Array, Results] | None = None
+        self._lead: tuple[Array, float] | None = None
+        """A difference step in some direction, and the rise along it."""
         self._slope = Slope(np.zeros(len(self.origin)), np.empty((0, len(self.origin))))
 
     def free_part(self, coordinates: Array) -> Array:
@@ -57,7 +61,8 @@ class Surface:
         value = self.at(place)[0]
         if self._probed is None:
             steps = self._steps(self._anchor, value)
-            self._probed = steps, self._results(self._anchor + steps)
+            found = self._completed(steps) if self._lead else self._results(self._anchor + steps)
+            self._probed = steps, found
         (steps, found), n = self._probed, len(place)
         columns = np.column_stack([found.values, _or_none(found.constraints, len(steps))])
         ahead, behind = columns[:n], columns[n:] if self.is_central else self._at_anchor
@@ -68,13 +73,23 @@ class Surface:
         self.margins = _MARGIN * np.abs(slopes[1:] * lengths).max(axis=1)
         return self._slope
 
+    def slope_along(self, place: Array, direction: Array) -> float:
+        """Without constraints. It costs one evaluation, which `slope` then saves."""
+        if self._workers > 1 or self.is_central:
+            return float(self.slope(place).of_value @ direction)
+        value = self.at(place)[0]
+        length = self._step_size(value) / np.abs(direction).max()
+        step = length * direction
+        self._lead = step, self._results((place + step)[None]).values.item() - value
+        return self._lead[1] / length
+
     def sharpen(self) -> None:
         """From now on take central differences, which cost twice as much and are not biased."""
-        self.is_central, self._probed = True, None
+        self.is_central, self._probed, self._lead = True, None, None
 
     def _visit(self, place: Array) -> None:
         self.tries += 1
-        self._place, self._probed = place, None
+        self._place, self._probed, self._lead = place, None, None
         self._anchor = anchor = self._restored(place) if self._space.constraints else place
         if self._workers > len(place):  # The slope rides along in the same round.
             steps = self._steps(anchor, self.best[1])
@@ -92,10 +107,25 @@ class Surface:
             constraints = self._screened(place[None])[0]
         self._value, self._constraints = value, constraints
 
-    def _steps(self, place: Array, value: float) -> Array:
+    def _completed(self, steps: Array) -> Results:
+        """The values at `steps`. One of them follows from the others and the lead."""
+        assert self._lead is not None
+        (lead, rise), rises = self._lead, np.zeros(len(steps))
+        others = np.arange(len(steps)) != (implied := np.abs(lead).argmax())
+        if others.any():
+            rises[others] = self._results(self._anchor + steps[others]).values - self._value
+        shares = lead / steps.diagonal()
+        rises[implied] = (rise - shares @ np.where(rises < np.inf, rises, 0)) / shares[implied]
+        return Results(self._value + rises)
+
+    def _step_size(self, value: float) -> float:
         """Near a value of 0 rounding matters less and less, so the steps shrink with it."""
         usual = _CENTRAL_STEP if self.is_central else _FORWARD_STEP
-        size = max(usual * min(1.0, abs(value) / self._spread) ** 0.25, _SMALLEST_STEP)
+        usual = _STEP_AT_A_KINK if self.is_kinked else usual
+        return max(usual * min(1.0, abs(value) / self._spread) ** 0.25, _SMALLEST_STEP)
+
+    def _steps(self, place: Array, value: float) -> Array:
+        size = self._step_size(value)
         ahead = np.where(place + size > self.upper, -size, size)
         if not self.is_central:
             return np.diag(ahead)

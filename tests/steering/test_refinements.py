@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import LinearConstraint, NonlinearConstraint, differential_evolution, rosen
+from scipy.optimize import (
+    LinearConstraint,
+    NonlinearConstraint,
+    differential_evolution,
+    lsq_linear,
+    rosen,
+)
 
 from runwatch import Limit, Monitor, Reason, RunwatchError, UnsupportedError, report, watch
 from tests.support import At, Logged, evolution, rastrigin
@@ -90,10 +96,42 @@ def test_a_descent_backs_off_where_there_is_no_slope(kind):
     assert own.cost < (10 if kind == "plateau" else 150)
 
 
-def test_cma_finishes_a_minimax_problem():
-    def worst(x):
-        return np.abs(np.cumsum(x) - 1).max() + 1
+def worst(x):
+    return np.abs(np.cumsum(x) - 1).max() + 1
 
+
+def test_a_descent_follows_kinks_to_the_end_of_a_minimax_problem():
+    own, _ = refined(worst, BOX * 4, "descent", (3, 2, 4, 1))
+    assert (own.value, own.cost < 800) == (pytest.approx(1, abs=1e-5), True)
+
+
+def test_a_descent_follows_the_edge_of_a_steep_penalty():
+    def penalised(x):
+        return x.sum() + 1e3 * max(x @ x - 3, 0)
+
+    own, _ = refined(penalised, BOX * 3, "descent", (3, 2, 4))
+    assert (own.value, own.cost < 1500) == (pytest.approx(-3, abs=1e-4), True)
+
+
+@given(st.integers(1, 8), st.integers(0, 999))
+def test_a_descent_finds_the_lowest_point_of_a_quadratic_within_bounds(dimension, seed):
+    rng = np.random.default_rng(seed)
+    matrix, wanted = rng.normal(size=(dimension + 2, dimension)), rng.normal(0, 12, dimension + 2)
+    start = tuple(rng.uniform(-5, 5, dimension))
+    own, points = refined(
+        lambda x: np.square(matrix @ x - wanted).sum(), BOX * dimension, "descent", start
+    )
+    exact = lsq_linear(matrix, wanted, (-5, 5), "bvls")
+    assert own.value == pytest.approx(2 * exact.cost, rel=1e-6)
+    assert np.abs(points).max() <= 5
+
+
+def test_the_first_descent_begins_amid_the_best_members_where_that_is_lower():
+    own, points = refined(lambda x: x @ x, BOX * 8, "descent", None)
+    assert own.start @ own.start < np.square(points[: own.began_at]).sum(axis=1).min()
+
+
+def test_cma_finishes_a_minimax_problem():
     own, _ = refined(worst, BOX * 4, "cma", (3, 3, 3, 3), radius=0.1)
     assert (own.outcome, own.value) == ("optimum", pytest.approx(1, abs=1e-5))
 
