@@ -8,8 +8,7 @@ from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
 
 METHODS = ("descent", "cma", "scan")
-Outcome: TypeAlias = Literal["open", "optimum", "known", "hopeless", "rough"]
-"""It may go on; it converged; it neared a known optimum; it could not win; it found no slope."""
+Outcome: TypeAlias = Literal["open", "optimum", "known", "hopeless", "rough", "kink"]
 
 
 @saved
@@ -32,7 +31,8 @@ class Refinement:
     """Its evaluations, and one for each worker that a small batch left idle."""
     outcome: Outcome = "open"
     """How it ended: "optimum" (it converged), "known" (it neared a known optimum), "hopeless" (it
-    could not beat the best value) or "rough" (it found no slope). It is "open" while it may go on.
+    could not beat the best value), "rough" (it found no slope) or "kink" (it ended on one, which may or
+    may not be an optimum). It is "open" while it may go on.
     """
     had_to_beat: float = math.inf
     """The record when it began."""
@@ -51,6 +51,7 @@ class Tally:
     short: int = 0
     """Those that got hardly anywhere, though they had a slope to follow."""
     rough: int = 0
+    kinked: int = 0
     misses: int = 0
     """Those that did not pay, since the last that did."""
     shape: Array | None = None

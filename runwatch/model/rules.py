@@ -65,14 +65,17 @@ class Rules:
     per_descent: float
     per_short: float
     per_rough: float
+    per_kink: float
     per_dimension: float
-    """These four lower the logarithm of the descents' ratio."""
+    """These five lower the logarithm of the descents' ratio."""
     descent_by_forecast: float
     """Multiplies that ratio where the population is sure to beat the record; 1 for no effect."""
 
     cma_floor: float
     cma_rough: float
     """Its ratio where no descent finds a slope."""
+    cma_kink: float
+    """Its ratio where every descent ends on a kink."""
     cma_lead: float
     """Added to its ratio while it holds the record."""
     per_miss: float

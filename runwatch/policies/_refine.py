@@ -67,8 +67,7 @@ def _descent(run: RunState, space: Space, tolerance: float) -> Signal:
 
 
 def _scan(run: RunState, space: Space, tolerance: float) -> Signal:
-    assert run.optima.best is not None
-    return _signal("scan", "around the best optimum", space.scales.decode(run.optima.best.place))
+    return _signal("scan", "around the best optimum", run.record_position)
 
 
 def _cma(run: RunState, space: Space, tolerance: float) -> Signal:
@@ -79,8 +78,12 @@ def _cma(run: RunState, space: Space, tolerance: float) -> Signal:
         return _signal("cma", "goes on", allowance=allowance)
     assert descent is not None
     is_new = not own.latest or own.latest.began_at < descent.began_at
-    if is_new and descent.outcome == "rough" and descent.value <= run.record + tolerance:
-        why, start, radius = "from where a descent found no slope", descent.position, RULES.cma_near
+    if is_new and descent.outcome in ("rough", "kink") and descent.value <= run.record + tolerance:
+        why, start, radius = (
+            "from where a descent could not go on",
+            descent.position,
+            RULES.cma_near,
+        )
     else:
         why, start, radius = "from the best member", _best_member(run), RULES.cma_wide
         if own.ended % 2 and (best := run.record_position) is not None:

@@ -57,26 +57,28 @@ def _has_nothing_left(run: RunState, tolerance: float) -> bool:
 def _descent_ratio(run: RunState, space: Space) -> float:
     own = run.tallies["descent"]
     doubt = RULES.per_descent * own.ended + RULES.per_short * own.short
-    doubt += RULES.per_rough * own.rough
+    doubt += RULES.per_rough * own.rough + RULES.per_kink * own.kinked
     doubt += RULES.per_dimension * math.log(space.dimension / _USUAL_DIMENSION)
     return RULES.descent_ratio * math.exp(-doubt) + RULES.descent_floor
 
 
 def _is_cma_due(run: RunState, space: Space, tolerance: float) -> bool:
     own, descents = run.tallies["cma"], run.tallies["descent"]
-    roughness = descents.rough / max(descents.ended, 1)
+    need = RULES.cma_rough * descents.rough + RULES.cma_kink * descents.kinked
     fatigue = RULES.per_miss * own.misses + own.cost / (RULES.cma_stamina * space.dimension)
     lead = RULES.cma_lead if own.open and own.open.value <= run.record + tolerance else 0
-    ratio = RULES.cma_floor + (RULES.cma_rough * roughness + lead) * math.exp(-fatigue)
+    ratio = RULES.cma_floor + (need / max(descents.ended, 1) + lead) * math.exp(-fatigue)
     head_start = RULES.cma_head_start * space.dimension
-    cost = own.cost if own.latest or roughness else head_start  # On a smooth problem it waits.
+    cost = own.cost if own.latest or need else head_start  # On a smooth problem it waits.
     share = ratio * (run.population_cost + head_start)
     return _is_due(run, cost, share, RULES.cma_by_forecast, tolerance)
 
 
 def _is_scan_due(run: RunState, tolerance: float) -> bool:
     """Each new best optimum is scanned, once there is a sign that the problem has several."""
-    own, descents, best = run.tallies["scan"], run.tallies["descent"], run.optima.best
+    own, descents = run.tallies["scan"], run.tallies["descent"]
+    refined = run.best_refinement
+    best = refined if refined and refined.outcome == "kink" else run.optima.best
     if best is None or best.value > run.record + tolerance:
         return False
     if descents.ended == run.optima.finds("local", best.value + 2 * tolerance):

@@ -12,6 +12,7 @@ from runwatch.core.state import RunState
 from runwatch.model.rules import RULES
 from runwatch.steering.job import Job, Results, as_job
 from runwatch.steering.leg import Leg
+from runwatch.steering.quasi_newton import MOST_MISSES
 from runwatch.steering.slopes import Surface
 
 _JAM_TRIES = 5
@@ -19,7 +20,9 @@ _JAM_TRIES = 5
 _JAMS_OF_SLSQP = 4
 """In a row. BFGS follows a kink, and SLSQP does not."""
 _JAMS_APART = 8
-"""Two within this many iterations show a kink."""
+"""Two within this many iterations show a kink, as does one of more than `MOST_MISSES` tries."""
+_MOST_ALONG_KINKS = 15
+"""Iterations for each variable. A kink that is steep and curved allows only tiny steps."""
 _PRECISION = 0.1
 """The share of the tolerance to which a descent converges."""
 
@@ -82,7 +85,7 @@ class _Descent:
                 return "rough" if surface.tries < 3 or len(self._values) > 2 else "optimum"
             is_record = value < self._refined - self._negligible(value)
             if not (is_record and before - value > self._negligible(value)):
-                return "optimum"
+                return "kink" if surface.is_kinked else "optimum"
             if not surface.is_kinked:
                 surface.sharpen()
 
@@ -101,8 +104,10 @@ class _Descent:
             promised = self._leg.solve()
         except _EndOfLeg as end:
             return end.outcome
-        is_misled = promised > self._negligible(surface.best[1])
-        return "rough" if is_misled and len(values) <= 2 and not surface.is_central else None
+        if not promised > self._negligible(surface.best[1]):
+            return None
+        surface.is_kinked |= surface.tries - self._tries > MOST_MISSES
+        return "rough" if len(values) <= 2 and not self._leg_began else None
 
     def _judge(self, value: float, constraints: Array) -> None:
         """After each iteration."""
@@ -113,9 +118,11 @@ class _Descent:
             return
         values.append(value)
         age, dimension = len(values) - self._leg_began, len(surface.origin)
-        self._note_jam(tries >= _JAM_TRIES and age > 2)
+        self._note_jam(tries if age > 2 or tries > MOST_MISSES else 0)
         if value == math.inf or (self._leg.is_constrained and self._jammed >= _JAMS_OF_SLSQP):
             raise _EndOfLeg(None if surface.is_central else "rough")
+        if surface.is_kinked and len(values) > _MOST_ALONG_KINKS * (dimension + 2):
+            raise _EndOfLeg("kink")
         # Along a kink, many steps only learn its shape.
         last = values[-(span := 3 + dimension * surface.is_kinked) :]
         if age >= span and max(last) - min(last) <= self._negligible(value):
@@ -132,10 +139,11 @@ class _Descent:
             self._own.bound_for = known
             raise _EndOfLeg("known")
 
-    def _note_jam(self, is_jammed: bool) -> None:
-        self._jammed = self._jammed + 1 if is_jammed else 0
-        if is_jammed and not self._leg.is_constrained:
-            self._surface.is_kinked |= len(self._values) - self._jammed_at < _JAMS_APART
+    def _note_jam(self, tries: int) -> None:
+        self._jammed = self._jammed + 1 if tries >= _JAM_TRIES else 0
+        if self._jammed and not self._leg.is_constrained:
+            is_repeated = len(self._values) - self._jammed_at < _JAMS_APART
+            self._surface.is_kinked |= is_repeated or tries > MOST_MISSES
             self._jammed_at = len(self._values)
 
     def _slopes_to_the_best(self) -> bool:

@@ -14,7 +14,9 @@ import numpy as np
 from runwatch.common.types import Array
 from runwatch.model.rules import RULES
 
-_MOST_TRIES, _MOST_MISSES = 20, 10
+MOST_MISSES = 10
+"""A line search ends after this many steps that were all too long."""
+_MOST_TRIES = 20
 _MOST_CHANGE = 4
 """The factor by which a step may differ from the one tried before."""
 _MOST_PIVOTS = 40
@@ -62,7 +64,7 @@ def _search_line(
         share = (objective.value(place) - value) / (length * slope)
         if not share >= RULES.enough_gain:
             too_long, factor = length, max(0.5 / (1 - share), 1 / _MOST_CHANGE)
-            if not too_short and tries >= _MOST_MISSES:
+            if not too_short and tries >= MOST_MISSES:
                 break
         else:
             onward = step * np.where(step < 0, aim > lower, aim < upper)

@@ -95,10 +95,13 @@ def _conclude(own: Refinement, outcome: Outcome, run: RunState) -> None:
     tally.ended += 1
     tally.short += (is_near and outcome == "optimum") or (is_shallow and outcome != "rough")
     tally.rough += outcome == "rough"
+    tally.kinked += outcome == "kink"
     tally.misses = 0 if has_paid else tally.misses + 1
     reached = own.bound_for
     if outcome == "optimum":
         run.optima.add(end, reached := own.value)
+    elif outcome == "kink" and has_paid:  # Two that end on the same value have not got stuck.
+        reached = own.value
     if own.is_wide:
         run.optima.count("global", reached)
     elif own.method == "descent" and not (is_near or is_shallow):

@@ -101,16 +101,21 @@ def worst(x):
 
 
 def test_a_descent_follows_kinks_to_the_end_of_a_minimax_problem():
-    own, _ = refined(worst, BOX * 4, "descent", (3, 2, 4, 1))
+    own, _ = refined(worst, BOX * 4, "descent", (3.1, 2.3, 4.2, 0.6))
     assert (own.value, own.cost < 800) == (pytest.approx(1, abs=1e-5), True)
 
 
-def test_a_descent_follows_the_edge_of_a_steep_penalty():
-    def penalised(x):
-        return x.sum() + 1e3 * max(x @ x - 3, 0)
+def test_a_descent_follows_the_curved_edge_of_a_penalty():
+    own, _ = refined(lambda x: x.sum() + 2 * max(x @ x - 3, 0), BOX * 3, "descent", (3, 2, 4))
+    assert (own.outcome, own.value, own.cost < 500) == ("kink", pytest.approx(-3), True)
 
-    own, _ = refined(penalised, BOX * 3, "descent", (3, 2, 4))
-    assert (own.value, own.cost < 1500) == (pytest.approx(-3, abs=1e-4), True)
+
+@pytest.mark.parametrize("weight", [1e3, 1e6])
+@pytest.mark.parametrize("seed", range(4))
+def test_descents_that_a_steep_penalty_halts_are_not_taken_for_the_answer(weight, seed):
+    solve = watch(differential_evolution, "fast", budget=15_000)
+    result = solve(lambda x: x.sum() + weight * max(x @ x - 3, 0), BOX * 3, rng=seed)
+    assert (result.fun, result.nfev < 12_000) == (pytest.approx(-3, abs=1e-4), True)
 
 
 @given(st.integers(1, 8), st.integers(0, 999))
@@ -195,6 +200,7 @@ def test_a_loop_of_your_own_is_told_what_refining_needs():
 def test_answers_from_another_thread_cost_only_the_descent():
     stepper, monitor = evolution(rosen), Monitor("refine", bounds=BOX * 3)
     signal = monitor.update(stepper.values, stepper.positions)
+    signal = monitor.refined([rosen(x) for x in signal.points])  # Its start is now chosen.
     with ThreadPoolExecutor(1) as pool:
         signal = pool.submit(monitor.refined, [rosen(x) for x in signal.points]).result()
     assert (signal.action, monitor.report().notes) == ("refine", ())
