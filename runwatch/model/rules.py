@@ -65,9 +65,8 @@ class Rules:
     per_descent: float
     per_short: float
     per_rough: float
-    per_kink: float
     per_dimension: float
-    """These five lower the logarithm of the descents' ratio."""
+    """These four lower the logarithm of the descents' ratio."""
     descent_by_forecast: float
     """Multiplies that ratio where the population is sure to beat the record; 1 for no effect."""
 

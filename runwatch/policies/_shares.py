@@ -57,7 +57,7 @@ def _has_nothing_left(run: RunState, tolerance: float) -> bool:
 def _descent_ratio(run: RunState, space: Space) -> float:
     own = run.tallies["descent"]
     doubt = RULES.per_descent * own.ended + RULES.per_short * own.short
-    doubt += RULES.per_rough * own.rough + RULES.per_kink * own.kinked
+    doubt += RULES.per_rough * own.rough
     doubt += RULES.per_dimension * math.log(space.dimension / _USUAL_DIMENSION)
     return RULES.descent_ratio * math.exp(-doubt) + RULES.descent_floor
 

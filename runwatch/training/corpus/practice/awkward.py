@@ -19,6 +19,11 @@ def penalised(base: Family) -> Family:
     return altered(base, Problem.penalised)
 
 
+def walled(base: Family, factor: float) -> Family:
+    """The penalty is `factor` times as steep as it need be, as one that was guessed often is."""
+    return altered(base, lambda given: replace(given, penalty=factor * given.penalty).penalised())
+
+
 def noisy(base: Family, share: float) -> Family:
     """Each value is off by about `share` of itself, as a simulation's is."""
 

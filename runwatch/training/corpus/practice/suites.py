@@ -19,7 +19,14 @@ from runwatch.training.corpus.practice import (
     likelihoods,
     measurements,
 )
-from runwatch.training.corpus.practice.awkward import noisy, penalised, printed, snapped, whole
+from runwatch.training.corpus.practice.awkward import (
+    noisy,
+    penalised,
+    printed,
+    snapped,
+    walled,
+    whole,
+)
 from runwatch.training.corpus.practice.family import Family
 from runwatch.training.corpus.practice.rugged import RUGGED
 from runwatch.training.corpus.problem import Problem
@@ -108,6 +115,10 @@ _AWKWARD_VALIDATION = {
     "constrained-welded-beam": design.welded_beam,
     "constrained-coil-spring": design.coil_spring,
     "constrained-capped-risk": finance.capped_risk,
+    "walled-welded-beam": walled(design.welded_beam, 1e4),
+    "walled-coil-spring": walled(design.coil_spring, 1e2),
+    "walled-truss": walled(design.truss, 1e3),
+    "walled-capped-risk": walled(finance.capped_risk, 1e3),
 }
 
 _KINKED_VALIDATION = {
