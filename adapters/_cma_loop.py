@@ -177,6 +177,8 @@ class Strategy(StrategyDriver):
     def _answer(self, run: HostedRun, points: Array, values: Array, constraints: Any) -> None:
         """Points may come back in another order, or repaired and in their place."""
         es, asked, self._asked = self.optimizer, self._asked, []
+        if len(points) > len(asked):  # This loop fills every batch up, so ours should too.
+            run.ledger.workers = max(run.ledger.workers, len(points))
         rows = {point.tobytes(): row for row, point in enumerate(points)}
         for place, (ticket, point) in enumerate(asked):
             if (row := rows.get(point.tobytes(), place)) < len(points):

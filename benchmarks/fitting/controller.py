@@ -7,6 +7,7 @@ that share out the evaluations. It learns by policy gradient, through the real e
 import math
 from dataclasses import asdict, dataclass, field
 from functools import cache
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
@@ -31,7 +32,7 @@ from runwatch.training.summary_model import WEIGHTS_NAME
 
 LEVERS = {
     "descents": ("descent_ratio", "descent_floor"),
-    "CMA-ES": ("cma_floor", "cma_rough", "cma_lead"),
+    "CMA-ES": ("cma_floor", "cma_rough", "cma_kink", "cma_lead"),
     "scans": ("scan_ratio",),
     "patience": ("patience",),
     "fresh starts": ("fresh_odds",),
@@ -44,6 +45,7 @@ _SHIPPED = asdict(RULES)
 _GROWTH = 2
 """It acts anew whenever the run has grown by this factor."""
 _COUNTS, _FORECASTS, _COMPONENTS = 9, 2, 6
+_FOLDS = 5
 _RIDGES = np.logspace(1, 6, 11)
 
 
@@ -139,41 +141,54 @@ def _learn(played: list[tuple], problems: np.ndarray, parts: int) -> np.ndarray:
     for term, (_, seen, moves) in zip(terms, played, strict=True):
         term += sum(map(np.kron, (row @ basis for row in seen), moves))
     costs = np.array([cost for cost, *_ in played])
-    costs -= (np.bincount(problems, costs) / np.bincount(problems))[problems]
+    costs -= np.bincount(problems, costs)[problems] / np.bincount(problems)[problems]
     folds = list(GroupKFold(5).split(terms, groups=problems))
     slopes = RidgeCV(_RIDGES, cv=folds).fit(terms, costs).coef_.reshape(parts, -1)
     return basis @ (-slopes / np.sqrt(np.square(slopes).sum(axis=0).mean()))
 
 
-def main(runs: int = 60, seeds: int = 8, step: float = 0.8, jobs: int = -1) -> None:
-    """Each problem gets `runs` runs to learn from, and `seeds` fresh ones for each controller."""
+def main(runs: int = 60, seeds: int = 12, step: float = 0.8, jobs: int = -1) -> None:
+    """Each problem gets `runs` runs to learn from, and `seeds` fresh ones for each controller.
+
+    On those it is steered by a controller that has learned from no problem of its family.
+    """
     problems = fitting_fixtures()
+    families = np.unique([each.build().family for each in problems], return_inverse=True)[1]
+    folds = families % _FOLDS
     targets = {suite: standards(suite) for suite in {fixture.suite for fixture in problems}}
 
-    def play(seeds: range, weights: np.ndarray | None, explores: bool) -> list[tuple]:
+    def play(seeds: range, weights: list, explores: bool) -> list[tuple]:
         return Parallel(jobs, batch_size=1)(
             delayed(_play)(
                 f,
                 targets[f.suite][f.name].targets,
                 seed,
-                Controller(weights, np.random.default_rng([number, seed]) if explores else None),
+                Controller(
+                    weights[folds[number]],
+                    np.random.default_rng([number, seed]) if explores else None,
+                ),
             )
             for number, f in enumerate(problems)
             for seed in seeds
         )
 
-    def costs(weights: np.ndarray | None) -> np.ndarray:
+    def costs(weights: list) -> np.ndarray:
         found = [cost for cost, *_ in play(range(seeds), weights, False)]
         return np.reshape(found, (-1, seeds)).mean(axis=1)
 
-    played, fixed = play(range(1000, 1000 + runs), None, True), costs(None)
+    untrained = [None] * _FOLDS
+    played, fixed = play(range(1000, 1000 + runs), untrained, True), costs(untrained)
+    numbers = np.arange(len(played)) // runs
     readings = {
         "the counts": 1 + _COUNTS,
         "those, the forecasts and the state": 1 + _COUNTS + _FORECASTS + _COMPONENTS,
     }
     rows = []
     for name, parts in readings.items():
-        weights = step * _learn(played, np.arange(len(played)) // runs, parts)
+        parted = (folds[numbers] != fold for fold in range(_FOLDS))
+        weights = [
+            step * _learn([*compress(played, kept)], numbers[kept], parts) for kept in parted
+        ]
         rows.append([name, with_interval(ratio(fixed - costs(weights)))])
     print_table("The fixed rules' evaluations over the controller's", ["it reads", "gain"], rows)
 

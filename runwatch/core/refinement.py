@@ -31,8 +31,8 @@ class Refinement:
     """Its evaluations, and one for each worker that a small batch left idle."""
     outcome: Outcome = "open"
     """How it ended: "optimum" (it converged), "known" (it neared a known optimum), "hopeless" (it
-    could not beat the best value), "rough" (it found no slope) or "kink" (it ended on one, which may or
-    may not be an optimum). It is "open" while it may go on.
+    could not beat the best value), "rough" (it found no slope) or "kink" (it ended on one, which
+    may or may not be an optimum). It is "open" while it may go on.
     """
     had_to_beat: float = math.inf
     """The record when it began."""
