@@ -142,7 +142,7 @@ def _held_out(courses: list[Course], seeds: int, risk: float) -> tuple[float, fl
     return premature.mean(), np.exp(np.log(spent).mean())
 
 
-def main(seeds: int = 4, jobs: int = -1) -> None:
+def main(seeds: int = 8, jobs: int = -1) -> None:
     endings, rows = {}, []
     for preset in STEERING:
         tasks = product(validation_fixtures(), [preset], range(seeds))

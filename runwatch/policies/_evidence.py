@@ -38,7 +38,7 @@ class Evidence(NamedTuple):
     ahead: float
     """The logarithm of the evaluations that the promise covers over those spent."""
     roughness: float
-    """The share of the descents that found no slope, or an optimum next to their start."""
+    """The share of the descents that found no slope, a kink, or an optimum next to their start."""
     dimension: float
     """Its logarithm."""
     agree: float
@@ -93,7 +93,7 @@ def gather(run: RunState, tolerance: float) -> Evidence | None:
         stall=stall,
         is_fresh=math.exp(-10 * stall),
         ahead=math.log(max(horizon(run), 1) / run.evaluations),
-        roughness=(descents.rough + descents.short) / max(descents.ended, 1),
+        roughness=(descents.rough + descents.kinked + descents.short) / max(descents.ended, 1),
         dimension=math.log(max(dimension, _FEWEST_VARIABLES)),
         agree=math.log1p(sum(agree) + has_arrived),
     )

@@ -104,7 +104,7 @@ def _conclude(own: Refinement, outcome: Outcome, run: RunState) -> None:
         reached = own.value
     if own.is_wide:
         run.optima.count("global", reached)
-    elif own.method == "descent" and not (is_near or is_shallow):
+    elif own.method == "descent" and outcome != "rough" and not (is_near or is_shallow):
         run.optima.count("local", reached)
 
 
