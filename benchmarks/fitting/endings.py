@@ -39,9 +39,11 @@ _PRICE = 8
 _STEPS, _DECAY = 200, 3e-3
 _SIGNS = {
     **dict.fromkeys(["agree", "descents_agree", "populations_agree", "age", "stall"], -1),
-    **dict.fromkeys(["is_fresh", "ahead"], 1),
+    **dict.fromkeys(["is_fresh", "ahead", "dimension"], 1),
 }
-"""More evidence never argues for going on, so a long run ends whatever its budget."""
+"""More evidence never argues for going on, so a long run ends whatever its budget. More variables
+never argue for stopping, since users bring more than these problems have.
+"""
 _FOLDS = 4
 
 

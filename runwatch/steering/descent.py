@@ -23,6 +23,7 @@ _JAMS_APART = 8
 """Two within this many iterations show a kink, as does one of more than `MOST_MISSES` tries."""
 _MOST_ALONG_KINKS = 15
 """Iterations for each variable. A kink that is steep and curved allows only tiny steps."""
+_VANISHED = 0.01
 _PRECISION = 0.1
 """The share of the tolerance to which a descent converges."""
 
@@ -85,9 +86,15 @@ class _Descent:
                 return "rough" if surface.tries < 3 or len(self._values) > 2 else "optimum"
             is_record = value < self._refined - self._negligible(value)
             if not (is_record and before - value > self._negligible(value)):
-                return "kink" if surface.is_kinked else "optimum"
+                return "kink" if surface.is_kinked or self._is_still_steep() else "optimum"
             if not surface.is_kinked:
                 surface.sharpen()
+
+    def _is_still_steep(self) -> bool:
+        """At a smooth optimum the slope has vanished. A crawl along a gentle kink keeps it."""
+        steepness = self._surface.steepness
+        has_crawled = len(self._values) > len(steepness) and not self._leg.is_constrained
+        return has_crawled and steepness[-1] > _VANISHED * max(steepness)
 
     def _negligible(self, value: float) -> float:
         """A fit to exact data is followed all the way down to 0, which costs little."""

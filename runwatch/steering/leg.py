@@ -22,8 +22,7 @@ class Leg:
         self._first, constraints = surface.at(self._start)
         self.is_constrained = len(constraints) > 0
         slope = surface.slope(self._start).of_value
-        is_blocked = np.where(slope > 0, self._start <= surface.lower, self._start >= surface.upper)
-        self._unit = float(np.linalg.norm(slope[~is_blocked])) / RULES.first_step
+        self._unit = surface.steepness[-1] / RULES.first_step
         self.has_slope = 0 < self._unit < math.inf
         self.is_cornered = bool(slope.any()) and not self._unit
         # A misfit that spans decades is far nearer a parabola under the logarithm.

@@ -1,6 +1,7 @@
 """The objective around a descent: its values and slopes, in the descent's own coordinates."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _STEP_AT_A_KINK = 1e-10
 _MARGIN = 3
 """A descent keeps this many difference steps inside the constraints."""
 _RESTORING_STEPS = 8
+_REMEMBERED = 30
 
 
 class Slope(NamedTuple):
@@ -41,6 +43,8 @@ class Surface:
         """The best feasible place so far, and its value."""
         self.tries = 0
         """Places that were visited, not counting those of differences."""
+        self.steepness: deque[float] = deque(maxlen=_REMEMBERED)
+        """The lengths of the latest gradients, without what the bounds block."""
         self._place = self._anchor = np.empty(0)
         self._value, self._constraints = math.inf, np.empty(0)
         self._probed: tuple[Array, Results] | None = None
@@ -70,6 +74,8 @@ class Surface:
         slopes = (ahead - behind).T / lengths
         slopes[~np.isfinite(slopes)] = 0  # A failure next door hides that direction.
         self._slope = Slope(slopes[0], slopes[1:])
+        is_open = np.where(slopes[0] > 0, place > self.lower, place < self.upper)
+        self.steepness.append(math.sqrt(slopes[0] @ (slopes[0] * is_open)))
         self.margins = _MARGIN * np.abs(slopes[1:] * lengths).max(axis=1)
         return self._slope
 

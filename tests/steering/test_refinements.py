@@ -110,6 +110,13 @@ def test_a_descent_follows_the_curved_edge_of_a_penalty():
     assert (own.outcome, own.value, own.cost < 500) == ("kink", pytest.approx(-3), True)
 
 
+@given(st.integers(0, 999))
+def test_a_crawl_along_a_penalty_is_never_called_an_optimum_short_of_its_end(seed):
+    start = tuple(np.random.default_rng(seed).uniform(-5, 5, 3))
+    own, _ = refined(lambda x: x.sum() + 10 * max(x @ x - 3, 0), BOX * 3, "descent", start)
+    assert own.outcome != "optimum" or own.value == pytest.approx(-3)
+
+
 @pytest.mark.parametrize("weight", [1e3, 1e6])
 @pytest.mark.parametrize("seed", range(4))
 def test_descents_that_a_steep_penalty_halts_are_not_taken_for_the_answer(weight, seed):
