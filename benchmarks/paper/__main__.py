@@ -4,6 +4,7 @@ import json
 import shutil
 import zlib
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -32,15 +33,18 @@ def run_study(study: Study, folder: Path, workers: Workers, device: str) -> dict
         keys = [(scenario.setting, scenario.dimension, number) for number in scenario.functions]
         return {key: path(key, "npz") for key in keys}
 
-    results = {scenario: path(scenario, "json") for scenario in study.scenarios()}
-    missing = [scenario for scenario, result in results.items() if not result.exists()]
-    needed = {key: file for s in missing for key, file in sources(s).items() if not file.exists()}
-    list(
-        workers.map(store_runs, [(file, study, *key) for key, file in needed.items()], "Running DE")
-    )
-    tasks = [(results[s], study, s, [*sources(s).values()], device) for s in missing]
+    results = {group: path(group, "json") for group in study.groups()}
+    missing = [group for group, result in results.items() if not result.exists()]
+    files = {key: file for s in chain(*missing) for key, file in sources(s).items()}
+    runs = [(file, study, *key) for key, file in files.items() if not file.exists()]
+    list(workers.map(store_runs, runs, "Running DE"))
+    tasks = [
+        (results[group], study, {s: [*sources(s).values()] for s in group}, device)
+        for group in missing
+    ]
     list(workers.map(_store_errors, tasks, "Training"))
-    return {scenario: json.loads(result.read_text()) for scenario, result in results.items()}
+    errors = chain(*(json.loads(result.read_text()) for result in results.values()))
+    return dict(zip(chain(*results), errors, strict=True))
 
 
 def _store_errors(result: Path, *task: Any) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -71,58 +72,82 @@ class _Run:
         trace.add(self.values[state], self.positions[state], self.values.shape[1])
 
 
-def measure(
-    work: Path, study: Study, scenario: Scenario, stored: list[Path], device: str
-) -> dict[str, dict]:
-    """The mean absolute error of each model and baseline, and each network's best epoch.
+class _Experiment:
+    """One scenario's runs, split into what its networks learn and what they are tested on."""
 
-    Trainings resume from `work`.
-    """
-    runs = [_Run(file, run) for file in map(np.load, stored) for run in range(study.runs)]
-    rng = np.random.default_rng(scenario.functions)
-    splits = data.split_runs(len(runs), rng)
-    per_run = study.generations - scenario.window - scenario.horizon
-    tested = np.sort([rng.permutation(per_run)[: study.tested_per_run] for _ in splits[2]])
-    chosen = (tested + per_run * np.arange(len(tested))[:, None]).ravel()
-    tasks, tests = {}, {}
-    for encoding in (name for name in scenario.encodings if name != "summary"):
-        encoded = [run.encoded(encoding) for run in runs]
-        columns = data.valid_columns(encoded) if encoding == "iela" else None
-        learned, checked, test = (
-            data.Windows.of([encoded[i] for i in split], scenario.window, scenario.horizon, columns)
-            for split in splits
-        )
-        del encoded
-        test = replace(test, ends=test.ends[chosen], targets=test.targets[chosen])
-        members = scenario.dimension if encoding == "ff" else None
-        for loss in scenario.losses:
-            name = encoding if loss == "mse" else f"{encoding}, L1"
-            tasks[name], tests[name] = fitting.Task(learned, checked, members, loss), test
-    setup = Setup(device=device, folder=work / "encodings")
-    networks = fitting.fit_networks([*tasks.values()], study.schedule, setup)
-    fitted = dict(zip(tasks, networks, strict=True))
-    predictions = {
-        name: fitting.predict(fitted[name].network, tests[name], setup) for name in tasks
-    }
-    predictions |= test.baselines(float(learned.targets.mean()))
-    if "summary" in scenario.encodings:
+    def __init__(self, study: Study, scenario: Scenario, stored: list[Path]) -> None:
+        runs = [_Run(file, run) for file in map(np.load, stored) for run in range(study.runs)]
+        rng = np.random.default_rng(scenario.functions)
+        splits = [[runs[i] for i in split] for split in data.split_runs(len(runs), rng)]
+        per_run = study.generations - scenario.window - scenario.horizon
+        tested = np.sort([rng.permutation(per_run)[: study.tested_per_run] for _ in splits[2]])
+        chosen = (tested + per_run * np.arange(len(tested))[:, None]).ravel()
+        self._scenario, self._splits, self._tested = scenario, splits, tested
+        self.tasks: dict[str, fitting.Task] = {}
+        self._tests: dict[str, data.Windows] = {}
+        for encoding in (name for name in scenario.encodings if name != "summary"):
+            encoded = [[run.encoded(encoding) for run in split] for split in splits]
+            columns = data.valid_columns(chain(*encoded)) if encoding == "iela" else None
+            learned, checked, test = (
+                data.Windows.of(split, scenario.window, scenario.horizon, columns)
+                for split in encoded
+            )
+            del encoded
+            test = replace(test, ends=test.ends[chosen], targets=test.targets[chosen])
+            members = scenario.dimension if encoding == "ff" else None
+            for loss in scenario.losses:
+                name = encoding if loss == "mse" else f"{encoding}, L1"
+                self.tasks[name] = fitting.Task(learned, checked, members, loss)
+                self._tests[name] = test
+        self._test, self._training_mean = test, float(learned.targets.mean())
+
+    def result(self, fitted: dict[str, fitting.Fitted], setup: Setup) -> dict[str, dict]:
+        predictions = {
+            name: fitting.predict(each.network, self._tests[name], setup)
+            for name, each in fitted.items()
+        }
+        predictions |= self._test.baselines(self._training_mean)
+        if "summary" in self._scenario.encodings:
+            predictions |= self._summary_predictions(setup)
+        return {
+            "errors": {name: self._test.error(values) for name, values in predictions.items()},
+            "best epochs": {name: each.best_epoch for name, each in fitted.items()},
+        }
+
+    def _summary_predictions(self, setup: Setup) -> dict[str, np.ndarray]:
         parts = [
-            _cases(runs[i], scenario.window + ends, scenario.horizon)
-            for i, ends in zip(splits[2], tested, strict=True)
+            _cases(run, self._scenario.window + ends, self._scenario.horizon)
+            for run, ends in zip(self._splits[2], self._tested, strict=True)
         ]
         windows, reaches, scales = map(np.concatenate, zip(*parts, strict=True))
         cases = Cases(windows, reaches, scales, scales)
-        setup = Setup(device=device, folder=work / "summary")
         models = {
-            "summary": _fine_tuned([runs[i] for i in splits[0]], setup),
+            "summary": _fine_tuned(self._splits[0], setup),
             "summary, as shipped": load_model(),
         }
-        for name, model in models.items():
-            predictions[name] = np.log1p(scales * [f.quantile(0.5) for f in cases.forecasts(model)])
-    return {
-        "errors": {name: test.error(values) for name, values in predictions.items()},
-        "best epochs": {name: each.best_epoch for name, each in fitted.items()},
-    }
+        return {
+            name: np.log1p(scales * [each.quantile(0.5) for each in cases.forecasts(model)])
+            for name, model in models.items()
+        }
+
+
+def measure(
+    work: Path, study: Study, stored: dict[Scenario, list[Path]], device: str
+) -> list[dict[str, dict]]:
+    """For each scenario, every model's mean absolute error, and each network's best epoch.
+
+    The scenarios' networks train side by side, and resume from `work`.
+    """
+    experiments = [_Experiment(study, *item) for item in stored.items()]
+    tasks = [task for experiment in experiments for task in experiment.tasks.values()]
+    fitted = iter(fitting.fit_networks(tasks, study.schedule, Setup(device=device, folder=work)))
+    return [
+        experiment.result(
+            {name: next(fitted) for name in experiment.tasks},
+            Setup(device=device, folder=work / f"summary-{number}"),
+        )
+        for number, experiment in enumerate(experiments)
+    ]
 
 
 def _cases(run: _Run, generations: np.ndarray, horizon: int) -> tuple[np.ndarray, ...]:

@@ -1,6 +1,7 @@
 """Which models a study trains."""
 
 import tomllib
+from collections import defaultdict
 from itertools import product
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -68,6 +69,8 @@ class Study(Frozen):
     schedule: Schedule = Schedule()
     tested_per_run: int | None = None
     """A random sample of each test run's windows; by default all."""
+    together: bool = False
+    """Train all scenarios with as many windows in one process. Processes take turns on a GPU."""
     blocks: tuple[Block, ...] = (Block(),)
 
     @classmethod
@@ -76,6 +79,13 @@ class Study(Frozen):
 
     def scenarios(self) -> list[Scenario]:
         return [scenario for block in self.blocks for scenario in block.scenarios()]
+
+    def groups(self) -> list[tuple[Scenario, ...]]:
+        """The scenarios that one process trains."""
+        groups = defaultdict(list)
+        for s in self.scenarios():
+            groups[(len(s.functions), s.window + s.horizon) if self.together else s].append(s)
+        return [tuple(group) for group in groups.values()]
 
     def model_count(self) -> int:
         return sum(len(s.losses) * len(set(s.encodings) - {"summary"}) for s in self.scenarios())

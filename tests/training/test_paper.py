@@ -179,18 +179,20 @@ def test_the_study_can_express_the_whole_grid_and_resumes_a_part(epochs, tmp_pat
     assert Study.read(ROOT / "benchmarks/paper/settled.toml").model_count() == 9
     block = Block(
         settings=(7,),
-        functions=(9,),
+        functions=(9, 1),
         scopes=("personalised",),
         windows_and_horizons=((3, 5),),
         encodings=("ffs", "summary"),
     )
-    study = Study(runs=5, generations=80, schedule=Schedule(epochs=2), blocks=(block,))
-    [result] = run_study(study, tmp_path, Workers(1), "cpu").values()
-    errors = result["errors"]
+    schedule = Schedule(epochs=2)
+    study = Study(runs=5, generations=80, schedule=schedule, together=True, blocks=(block,))
+    results = run_study(study, tmp_path, Workers(1), "cpu")
+    errors, of_f1 = (result["errors"] for result in results.values())
+    assert errors["B1"] < of_f1["B1"]
     assert 0 < errors["summary"] < errors["B4"]
     assert errors["ffs"] > 0
     whole, folder = epochs.stored, tmp_path / "interrupted"
     epochs.stored, epochs.interrupted = [], (1, 3)
     resumed = despite_interruptions(partial(run_study, study, folder, Workers(1), "cpu"))
-    assert ([*resumed.values()], epochs.stored) == ([result], whole)
+    assert (resumed, epochs.stored) == (results, whole)
     assert not any(path.is_dir() for path in folder.iterdir())

@@ -89,7 +89,7 @@ class _Learner(nn.Module):
 def fit_networks(tasks: Sequence[Task], schedule: Schedule, setup: Setup) -> list[Fitted]:
     """Each stops after a fifth of the epochs without progress, and keeps its best epoch's weights.
 
-    The tasks are encodings of the same windows, and share their batches.
+    The tasks share their batches, so they must have equally many windows.
     """
     learners = [_Learner(task, schedule, setup) for task in tasks]
     together = nn.ModuleList(learners).to(setup.device)
