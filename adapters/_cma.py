@@ -156,7 +156,9 @@ class Counted:
             call.optimizer.countevals -= size
             return [math.inf] * size if self._is_batch else math.inf
         returned = self._function(x, *args)
-        return list(map(self._count, returned, x)) if self._is_batch else self._count(returned, x)
+        if self._is_batch:
+            return list(map(self._count, returned, x, strict=False))
+        return self._count(returned, x)
 
     def _count(self, value: Any, x: Array) -> Any:
         call, run = self._call, self._call.run

@@ -138,7 +138,7 @@ class AnyModel(CountedModel):
         else:
             model.g_best = self._leader  # The best of the whole run would pull this search to it.
             model.evolve(max(math.ceil(self._epochs * run.progress(model.pop_size)), 1))
-        ranked = model.get_sorted_population(model.pop, model.problem.minmax)
+        ranked, _ = model.get_sorted_population(model.pop, model.problem.minmax)
         model.pop = ranked if model.sort_flag else model.pop
         self._leader = model.get_better_agent(ranked[0], model.g_best, model.problem.minmax)
         if rule := self._end_epoch(model.pop):
@@ -182,7 +182,7 @@ class Evolution(AnyModel, TunableHook):
         model, pairs = self.optimizer, zip(population.positions, population.values, strict=True)
         model.pop = [self.member(Agent(x, Target(value)), 0) for x, value in pairs]
         model.pop_size, self._start = len(model.pop), None
-        self._leader = model.get_best_agent(model.pop, model.problem.minmax)
+        self._leader, _ = model.get_best_agent(model.pop, model.problem.minmax)
 
 
 @saved
@@ -202,7 +202,7 @@ def _has_schedule(kind: type) -> bool:
     return any("epoch" in each.__code__.co_names for each in methods if hasattr(each, "__code__"))
 
 
-_adapter = partial(declare, resumes=True, oldest=("mealpy", "3.0.2"))
+_adapter = partial(declare, resumes=True, oldest=("mealpy", "3.2"))
 ADAPTERS = [
     _adapter("mealpy's OriginalDE", lambda model: type(model) is mealpy.DE.OriginalDE, Evolution),
     _adapter("mealpy's OriginalPSO", lambda model: type(model) is mealpy.PSO.OriginalPSO, Swarm),

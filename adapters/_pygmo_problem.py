@@ -71,8 +71,8 @@ class Tap:
         points, self._points = np.frombuffer(b"".join(self._points)), []
         if not values:
             return points, points
-        points = points.reshape(len(values), -1)
-        return self._run.count_all(values, points), points
+        rows = points.reshape(len(values), -1)
+        return self._run.count_all(values, rows), rows
 
     def population(self, values: Array, positions: Array) -> Any:
         population, self.size = pygmo.population(self, seed=0), len(values)
@@ -80,7 +80,7 @@ class Tap:
             population.push_back(x, value)
         return population
 
-    def __deepcopy__(self, memo: dict) -> "Tap":
+    def __deepcopy__(self, memo: dict) -> Tap:
         return self
 
     def __reduce__(self) -> Any:

@@ -136,7 +136,7 @@ class Watched(Hook):
             worth = max(ledger.evaluations - self._origin[1], 0) // self._cost
             self.optimizer.n_gen = self._origin[0] + int(worth)
 
-    def __deepcopy__(self, memo: dict) -> "Watched":
+    def __deepcopy__(self, memo: dict) -> Watched:
         self._refuse_if_wrapped()
         twin = memo[id(self)] = copy.copy(self)
         is_snapshot = self.optimizer.history is None  # `save_history` needs no copy of the run.

@@ -86,7 +86,9 @@ class NamedCoordinates(Coordinates):
 
     def individuals(self, rows: Any) -> Any:
         named = self.problem.vars
-        points = (zip(named, map(_value, named.values(), row), strict=True) for row in rows)
+        points = (
+            zip(named, map(_value, named.values(), row, strict=True), strict=True) for row in rows
+        )
         return Individuals([Individual(X=dict(point)) for point in points])
 
 

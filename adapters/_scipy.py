@@ -199,6 +199,6 @@ ADAPTERS = [
         Function,
         constraints=True,
         resumes=True,
-        oldest=("scipy", "1.17"),
+        oldest=("scipy", "1.18"),
     )
 ]

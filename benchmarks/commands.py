@@ -15,6 +15,7 @@ import pandas as pd
 
 from benchmarks.common import print_table
 from benchmarks.overhead import fastest
+from benchmarks.pflacco_reference import pflacco_features
 from runwatch import Monitor, Report, Stop
 from runwatch.encodings.ela import landscape_features
 from runwatch.model.graph import load_model
@@ -99,7 +100,7 @@ def report_calls() -> None:
 
 
 def report_landscape_features() -> None:
-    from pflacco import classical_ela_features as pflacco
+    pflacco = pflacco_features()
 
     rows = []
     for size in (10, 150):

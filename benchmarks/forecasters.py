@@ -80,7 +80,9 @@ def main(jobs: int = -1) -> None:
         )
     )
     forms = ".3f", ".4f", ".1%", ".1%", ".1%", ".0f", ".0f"
-    rows = [[name, *map(format, each["figures"], forms)] for name, each in found.items()]
+    rows = [
+        [name, *map(format, each["figures"], forms, strict=True)] for name, each in found.items()
+    ]
     header = "forecaster", "error", "pinball at 40", "PIT within [0.1, 0.9]", "premature", "waste"
     print_table(
         f"On {found['lstm']['runs']} held-out runs", [*header, "latency (us)", "training (s)"], rows

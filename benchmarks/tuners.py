@@ -102,7 +102,7 @@ def main(jobs: int = -1) -> None:
             "shuffled" if shuffled else "chronological",
             "log ratios" if logarithms else "levels",
         )
-        rows.append([*labels, *map(format, means, (".2%", ".0%", ".0f"))])
+        rows.append([*labels, *map(format, means, (".2%", ".0%", ".0f"), strict=True)])
     print_table(
         f"KBEM on Air Passengers, mean of {_SPLITS} seeds", ["split", "series", *found[0]], rows
     )

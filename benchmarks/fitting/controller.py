@@ -44,7 +44,7 @@ def _learn(played: list[tuple], problems: np.ndarray, parts: int) -> np.ndarray:
     basis = _basis(np.vstack([row for _, seen, _ in played for row in seen]), parts)
     terms = np.zeros((len(played), parts * len(LEVERS)))
     for term, (_, seen, moves) in zip(terms, played, strict=True):
-        term += sum(map(np.kron, (row @ basis for row in seen), moves))
+        term += sum(map(np.kron, (row @ basis for row in seen), moves, strict=True))
     costs = np.array([cost for cost, *_ in played])
     costs -= np.bincount(problems, costs)[problems] / np.bincount(problems)[problems]
     folds = list(GroupKFold(5).split(terms, groups=problems))

@@ -59,7 +59,7 @@ class Controller:
         for names, factor in zip(LEVERS.values(), factors, strict=True):
             vars(RULES).update({name: _SHIPPED[name] * factor for name in names})
 
-    def __deepcopy__(self, memo: dict) -> "Controller":
+    def __deepcopy__(self, memo: dict) -> Controller:
         return self
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import differential_evolution
@@ -13,7 +13,7 @@ import runwatch
 from benchmarks.league.rivals import BARE_HOST, scipy_de
 from benchmarks.league.runs import WORKERS, Counted
 
-Watch: TypeAlias = Callable[[Any], Any]
+type Watch = Callable[[Any], Any]
 
 _FIRST_POPULATION = 1000
 """A smaller budget might be refused. The objective cuts the run off in time anyway."""

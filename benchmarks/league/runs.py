@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Counted(Problem):
     """Stands in for the `map` of a pool of `WORKERS` processes."""
 
 
-Solver: TypeAlias = Callable[[Counted, int, int], object]
+type Solver = Callable[[Counted, int, int], object]
 """Takes a problem, the evaluations that are left and a seed. What it returns is ignored."""
 
 

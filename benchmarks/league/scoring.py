@@ -21,7 +21,7 @@ class Standard(NamedTuple):
     """From the median of their first values down to the quartile."""
 
     @classmethod
-    def set_by(cls, runs: Sequence[Run]) -> "Standard":
+    def set_by(cls, runs: Sequence[Run]) -> Standard:
         finals = np.nan_to_num([run.end[BEST] for run in runs])
         quartile = float(np.quantile(finals, 0.25))
         first = np.median([run.curve[0, BEST] for run in runs if len(run.curve)])
@@ -56,7 +56,7 @@ class Score:
     spent: np.ndarray
     """[problems, seeds, targets], as is `solved`."""
     solved: np.ndarray
-    rival: "Score | None" = None
+    rival: Score | None = None
     """The best single rival on the same problems."""
 
     @classmethod
@@ -66,7 +66,7 @@ class Score:
         runs: dict[str, list[Run]],
         standards: dict[str, Standard],
         unit: int = EVALUATIONS,
-    ) -> "Score":
+    ) -> Score:
         table = np.array(
             [[costs(run, standards[name].targets, unit) for run in runs[name]] for name in runs]
         )
@@ -86,7 +86,7 @@ class Score:
     def expected(self) -> float:
         return float(np.exp(self.log_expected.mean()))
 
-    def speed_up(self, other: "Score") -> np.ndarray:
+    def speed_up(self, other: Score) -> np.ndarray:
         """How many times less it needs than `other`: the estimate, then its resamplings."""
         return ratio(other.log_expected - self.log_expected)
 

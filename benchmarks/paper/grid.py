@@ -74,7 +74,7 @@ class Study(Frozen):
     blocks: tuple[Block, ...] = (Block(),)
 
     @classmethod
-    def read(cls, path: Path) -> "Study":
+    def read(cls, path: Path) -> Study:
         return cls.model_validate(tomllib.loads(path.read_text()))
 
     def scenarios(self) -> list[Scenario]:

@@ -20,7 +20,7 @@ class Outcomes(NamedTuple):
     premature: np.ndarray
     waste: np.ndarray
 
-    def take(self, index: tuple) -> "Outcomes":
+    def take(self, index: tuple) -> Outcomes:
         return Outcomes(self.premature[index], self.waste[index])
 
 
@@ -32,13 +32,13 @@ class Rules(NamedTuple):
     spread_and_patience: Outcomes
 
     @classmethod
-    def tried_on(cls, runs: Sequence[tuple[Episode, np.ndarray]], tolerance: Tolerance) -> "Rules":
+    def tried_on(cls, runs: Sequence[tuple[Episode, np.ndarray]], tolerance: Tolerance) -> Rules:
         """Every setting on every run. A run comes with its table of generations."""
         tried = [_try_all(episode, generations, tolerance) for episode, generations in runs]
         stacked = (np.stack(rule, axis=-1) for rule in zip(*tried, strict=True))
         return cls(*(Outcomes(both[0] > 0, both[1].astype(np.float32)) for both in stacked))
 
-    def only(self, runs: np.ndarray) -> "Rules":
+    def only(self, runs: np.ndarray) -> Rules:
         return Rules(*(rule.take((slice(None), runs)) for rule in self))
 
     def tuned(self, premature: int) -> dict[str, np.ndarray]:

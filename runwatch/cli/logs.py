@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 
-from runwatch.common.types import StatedKind
+from runwatch.common.types import STATED_KINDS
 from runwatch.display.text import printable
 from runwatch.runs import Columns
 
@@ -30,7 +30,7 @@ OptimizerKind = Annotated[
     str | None,
     _option(
         help="The optimizer that wrote the log. With it, runwatch can stop sooner.",
-        metavar="|".join(get_args(StatedKind)),
+        metavar="|".join(STATED_KINDS),
     ),
 ]
 

@@ -10,11 +10,9 @@ from enum import Enum
 from functools import partial
 from pkgutil import resolve_name
 from types import MethodType
-from typing import Any, TypeVar
+from typing import Any
 
 from runwatch.common.errors import RunwatchError
-
-T = TypeVar("T", bound=type)
 
 FORMAT = 2
 KINDS = {
@@ -107,7 +105,7 @@ KINDS = {
 """Each kind's name, which never changes, and where its class is today."""
 
 
-def saved(kind: T) -> T:
+def saved[T: type](kind: T) -> T:
     """Store instances of exactly this class under their name in `KINDS`."""
     [name] = (name for name, place in KINDS.items() if _is_at(kind, place))
     copyreg.pickle(kind, partial(_reduce, name))
@@ -129,7 +127,7 @@ def picklable_or_none(function: Any) -> Any:
     """A lambda passed as `on_signal` is left out of a checkpoint rather than breaking it."""
     try:
         pickle.dumps(function)
-    except (pickle.PicklingError, AttributeError, TypeError):
+    except pickle.PicklingError, AttributeError, TypeError:
         return None
     return function
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import cast, get_args
+from typing import cast
 
-from runwatch.common.types import StatedKind
+from runwatch.common.types import STATED_KINDS, StatedKind
 
 
 class RunwatchError(Exception):
@@ -37,8 +37,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
 
 def checked_kind(kind: str | None) -> StatedKind | None:
     """A kind of optimizer, as a user states it."""
-    if kind not in (None, *get_args(StatedKind)):
-        raise unknown("kind", str(kind), get_args(StatedKind))
+    if kind not in (None, *STATED_KINDS):
+        raise unknown("kind", str(kind), STATED_KINDS)
     return cast(StatedKind | None, kind)
 
 

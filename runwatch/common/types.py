@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, get_args
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-PathLike: TypeAlias = str | os.PathLike
-Settings: TypeAlias = Mapping[str, Any]
-StatedKind: TypeAlias = Literal["de", "ga", "swarm", "cma", "scheduled", "sampler"]
+type Array = NDArray[Any]
+type PathLike = str | os.PathLike
+type Settings = Mapping[str, Any]
+type StatedKind = Literal["de", "ga", "swarm", "cma", "scheduled", "sampler"]
 """Of optimizer. The steps of a scheduled one shrink with the share of its budget that is spent."""
-Kind: TypeAlias = Literal[StatedKind, "generational"]
+STATED_KINDS: tuple[StatedKind, ...] = get_args(StatedKind.__value__)
+type Kind = Literal[StatedKind, "generational"]
 """Of a generational optimizer, all that is known is that it reports each generation's best."""
-View: TypeAlias = Literal["population", "values", "best"]
+type View = Literal["population", "values", "best"]
 """What a run shows: values and positions, values alone, or only the best value."""

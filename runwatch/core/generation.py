@@ -24,7 +24,7 @@ class Generation(NamedTuple):
         return False
 
     @classmethod
-    def checked(cls, y: Any, x: Any, violation: Any, evaluations: Any) -> "Generation":
+    def checked(cls, y: Any, x: Any, violation: Any, evaluations: Any) -> Generation:
         """Copy the arguments, which optimizers tend to reuse, and refuse wrong shapes."""
         values = _floats("y", y)
         if values.ndim != 1:
@@ -46,7 +46,7 @@ class Generation(NamedTuple):
             raise ValueError(f"evaluations must be a whole number, 0 or more, got {evaluations!r}.")
         return cls(values, positions, violation, int(evaluations))
 
-    def ranked(self, maximize: bool) -> "Ranked":
+    def ranked(self, maximize: bool) -> Ranked:
         values = -self.values if maximize else self.values
         leader, failures = int(values.argmin()), 0
         # argmin and argmax both point at a NaN if there is one.
@@ -84,7 +84,7 @@ def as_number(value: Any) -> float:
     """What an objective returned, which may be any kind of number or an array of one."""
     try:
         return float(value if isinstance(value, float) else np.asarray(value).item())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"The objective must return one number, got {value!r}.") from None
 
 

@@ -49,7 +49,7 @@ class Hindsight:
     """The run with its terms and what it knew of its host, but nothing that happened in it."""
 
     @classmethod
-    def of(cls, engine: Engine) -> "Hindsight | None":
+    def of(cls, engine: Engine) -> Hindsight | None:
         """None where no stop rule was observed, or another tolerance would have steered the run."""
         rule, run = next(engine.plan.declared("policy"), None), engine.run
         is_stop = getattr(rule, "role", None) == "stop" and hasattr(rule, "rtol")

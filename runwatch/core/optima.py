@@ -3,14 +3,14 @@
 import bisect
 import math
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
 
-Finder: TypeAlias = Literal["local", "global"]
+type Finder = Literal["local", "global"]
 """A descent from afar, or a population that began all over the space."""
 
 _MOST_SCANNED = 255

@@ -49,7 +49,7 @@ class Plan:
     """Everything that the host could follow."""
 
     @classmethod
-    def of(cls, policies: Iterable[Policy], possible: frozenset[Action], given: Terms) -> "Plan":
+    def of(cls, policies: Iterable[Policy], possible: frozenset[Action], given: Terms) -> Plan:
         """`given` holds the terms that were passed as plain options."""
         ordered = tuple(sorted(policies, key=priority))
         declared = [getattr(policy, "actions", UNDECLARED_ACTIONS) for policy in ordered]

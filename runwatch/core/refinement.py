@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from runwatch.common.checkpoint import saved
 from runwatch.common.types import Array
 
 METHODS = ("descent", "cma", "scan")
-Outcome: TypeAlias = Literal["open", "optimum", "known", "hopeless", "rough", "kink"]
+type Outcome = Literal["open", "optimum", "known", "hopeless", "rough", "kink"]
 
 
 @saved

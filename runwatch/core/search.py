@@ -67,13 +67,13 @@ class Search:
             self.best_position = self.trace.leading_position
         return is_checkpoint
 
-    def snapshot(self) -> "Search":
+    def snapshot(self) -> Search:
         """A copy that later generations leave alone."""
         twin = copy.copy(self)
         twin.trace, twin._populations = copy.copy(self.trace), copy.copy(self._populations)
         return twin
 
-    def rewound(self) -> Iterator["Search"]:
+    def rewound(self) -> Iterator[Search]:
         """The search at each of its checkpoints, for a stop rule to be asked again."""
         then = copy.copy(self)
         then._resting_until = {}
@@ -166,7 +166,7 @@ class Search:
     def _forecasts(self, summary: Summary, at: Array, horizons: Array) -> list[Forecast]:
         chances = self.model.exceedance(*self._inputs(summary, at, horizons))
         parts = horizons.tolist(), summary.scale[at].tolist(), chances
-        return list(map(self.model.distribution, *parts))
+        return list(map(self.model.distribution, *parts, strict=True))
 
     def _inputs(self, summary: Summary, at: Array, horizon: Array | float) -> tuple[Array, Array]:
         age = summary.rows[at, Column.EVALUATIONS]

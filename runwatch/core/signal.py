@@ -112,7 +112,8 @@ class Signal:
         """
         if self.centre is None:
             return np.asarray(fresh)
-        return self.centre + self.radius * np.subtract(fresh, self.centre)
+        centre = np.array(self.centre)
+        return centre + self.radius * (np.asarray(fresh) - centre)
 
     def __str__(self) -> str:
         unheeded = "" if self.taken else " (not taken)"

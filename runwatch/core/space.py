@@ -44,7 +44,7 @@ class Space:
         self.upper[self.whole] = np.floor(self.upper[self.whole])
         low, high = (self.lower, self.upper) if start is None else start
         self.start = np.clip(low, self.lower, self.upper), np.clip(high, self.lower, self.upper)
-        if not np.isfinite(self.start).all():
+        if not np.isfinite(np.array(self.start)).all():
             raise ValueError("A space without bounds needs a region to start in.")
         self.repair, self.constraints = repair, constraints
 

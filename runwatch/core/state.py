@@ -31,7 +31,7 @@ class Terms:
     rtol: float | None = None
     risk: float | None = None
 
-    def filled_from(self, other: "Terms") -> "Terms":
+    def filled_from(self, other: Terms) -> Terms:
         """`atol` and `rtol` make one tolerance, so they come from the same side."""
         source = other if self.atol is None and self.rtol is None else self
         return Terms(source.atol, source.rtol, self.risk or other.risk)

@@ -20,7 +20,7 @@ class Report(Advice):
     Values are in the objective's own sign and unit.
     """
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "Figure":  # noqa: UP037 (inspect.signature would look it up)
         """Draw the best value, the forecasts against what came true, diversity and actions."""
         from runwatch.display.plot import plot_in_pyplot  # matplotlib is an extra.
 

@@ -19,7 +19,7 @@ class Table(NamedTuple):
     def lines(self) -> Iterator[str]:
         widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
         for row in (self.header, *self.rows):
-            yield f"  {'   '.join(map(str.rjust, row, widths))}".rstrip()
+            yield f"  {'   '.join(map(str.rjust, row, widths, strict=True))}".rstrip()
 
 
 def duration(seconds: float) -> str:

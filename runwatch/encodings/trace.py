@@ -135,7 +135,7 @@ class Trace:
             rows[-1, replaced_and_drift] = self.rows[-1, replaced_and_drift]
         return rows
 
-    def as_of(self, checkpoint: int) -> "Trace":
+    def as_of(self, checkpoint: int) -> Trace:
         """For reading only: the trace when that checkpoint had just been added."""
         then, rows = copy.copy(self), self.rows[: checkpoint + 1]
         then._table, then._waiting = rows, ()

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from runwatch.common.checkpoint import saved
 from runwatch.common.errors import UnsupportedError
 from runwatch.common.types import Array
 
-Batch: TypeAlias = Literal["rows", "columns", False] | None
+type Batch = Literal["rows", "columns", False] | None
 
 
 @saved
@@ -97,7 +97,7 @@ def _floats(value: Any) -> Array:
     """None becomes NaN, so it counts as a failure."""
     try:
         return np.array(value, dtype=float)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise UnsupportedError(
             f"The function returned {value!r:.80}, which is no number. Pass value= to make one."
         ) from None

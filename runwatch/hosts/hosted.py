@@ -49,7 +49,7 @@ class HostedRun(LiveRun):
     `with run:`, which notes an exception as its end.
     """
 
-    memory: "Memory | None" = None
+    memory: Memory | None = None
     """Under `resume`. A checkpoint leaves it behind, as it carries the run on by itself."""
     _stated_kind: Kind | None = None
 

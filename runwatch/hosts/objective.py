@@ -40,7 +40,7 @@ def objective(
     point: Callable[..., Any] | None = None,
     value: Callable[[Any], Any] | None = None,
     **options: Unpack[OptionArguments],
-) -> "Objective":
+) -> Objective:
     """Watch any optimizer through the function that it calls. It takes the options of `watch`.
 
         with runwatch.objective(f, budget=5000) as g:

@@ -75,7 +75,7 @@ class Options:
             raise ValueError('resume=True needs a file to resume from, such as record="job.db".')
 
     @classmethod
-    def given(cls, policy: PolicyOption, options: OptionArguments) -> "Options":
+    def given(cls, policy: PolicyOption, options: OptionArguments) -> Options:
         """From a user's keywords, which may be misspelt."""
         known = OptionArguments.__annotations__
         if strangers := [name for name in options if name not in known]:
@@ -86,7 +86,7 @@ class Options:
         terms = Stop(atol=self.atol, rtol=self.rtol, risk=self.risk).terms
         return plan_for(self.policy, possible, host, terms)
 
-    def opened(self) -> "Options":
+    def opened(self) -> Options:
         """With the model loaded and the run file made, so that a fault shows before the run."""
         record = self.record
         if record is not None:

@@ -1,7 +1,7 @@
 """`watch`, `callback` and `report`."""
 
 from functools import partial
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 from runwatch.display.report import Report
 from runwatch.hosts.monitor import Monitor
@@ -10,10 +10,8 @@ from runwatch.hosts.registry import adapter_for, built_in, watched_within
 from runwatch.hosts.watcher import Watcher
 from runwatch.policies import PolicyOption
 
-T = TypeVar("T")
 
-
-def watch(optimizer: T, policy: PolicyOption = "stop", **options: Unpack[OptionArguments]) -> T:
+def watch[T](optimizer: T, policy: PolicyOption = "stop", **options: Unpack[OptionArguments]) -> T:
     """Attach runwatch to an optimizer, and return it to be used as before.
 
     Args:

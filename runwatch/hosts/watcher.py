@@ -47,7 +47,7 @@ class Watcher:
             raise RunwatchError(f"{self.host} is watched, but has not run yet.")
         return self.latest if isinstance(self.latest, Report) else self.latest.report()
 
-    def __deepcopy__(self, memo: dict) -> "Watcher":
+    def __deepcopy__(self, memo: dict) -> Watcher:
         # Hosts copy optimizers before they run them, and the original should get the report.
         return self
 

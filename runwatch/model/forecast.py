@@ -23,7 +23,7 @@ class Forecast:
     """The chance of more than each level."""
 
     @classmethod
-    def unknown(cls, evaluations: float) -> "Forecast":
+    def unknown(cls, evaluations: float) -> Forecast:
         return cls(evaluations, math.inf, np.zeros(1), np.ones(1))
 
     @property
@@ -53,7 +53,7 @@ class Forecast:
         around = slice(upper - 1, upper + 1)
         return self.scale * 10 ** float(np.interp(q, below[around], self.levels[around]))
 
-    def tempered(self, temperature: float) -> "Forecast":
+    def tempered(self, temperature: float) -> Forecast:
         """Less sure above 1 and surer below, with the same median."""
         above, below = (
             self.exceedance ** (1 / temperature),
@@ -62,21 +62,21 @@ class Forecast:
         exceedance = np.minimum.accumulate(above / (above + below))
         return Forecast(self.evaluations, self.scale, self.levels, exceedance)
 
-    def net_of(self, deficit: float) -> "Forecast":
+    def net_of(self, deficit: float) -> Forecast:
         """What is left of the gain once `deficit` has been made up."""
         if not (deficit and self.known):
             return self
         needed = np.log10(10**self.levels + deficit / self.scale)
         return replace(self, exceedance=np.interp(needed, self.levels, self.exceedance, right=0))
 
-    def at_most(self, chance: float) -> "Forecast":
+    def at_most(self, chance: float) -> Forecast:
         """The same gains, if there is any, at no more than this chance of one."""
         own = self.exceedance[0]
         if own <= chance or not self.known:
             return self
         return replace(self, exceedance=self.exceedance * (chance / own))
 
-    def mixed_with(self, other: "Forecast") -> "Forecast":
+    def mixed_with(self, other: Forecast) -> Forecast:
         """Each with half of the weight, or all of it if the other is not known."""
         if not (self.known and other.known):
             return self if self.known else other

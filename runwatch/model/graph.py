@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from runwatch.common.types import Array, Kind, View
 from runwatch.model.forecast import Forecast
 from runwatch.model.manifest import MANIFEST_NAME, Manifest, StopRule, Stored
 
-M = TypeVar("M", bound=Stored)
 
-
-class Graph(Generic[M]):
+class Graph[M: Stored]:
     """An ONNX graph with its manifest. It is immutable, and shared between runs and threads."""
 
     def __init__(self, manifest: M, graph: bytes) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
@@ -16,7 +16,7 @@ from runwatch.common.types import Kind, View
 FORMAT = 2
 MANIFEST_NAME = "manifest.json"
 
-EncodingName: TypeAlias = Literal["summary", "ff", "ffs", "iela"]
+type EncodingName = Literal["summary", "ff", "ffs", "iela"]
 
 
 class Frozen(BaseModel):

@@ -1,7 +1,7 @@
 """Turn the `policy` option into a plan."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from runwatch.common.errors import UnsupportedError, unknown
 from runwatch.core.plan import Plan, Policy
@@ -13,8 +13,8 @@ from runwatch.policies._restart import Restart
 from runwatch.policies._retune import Retune
 from runwatch.policies._stop import Stop
 
-PolicyName: TypeAlias = Literal["observe", "stop", "restart", "retune", "refine", "fast", "auto"]
-PolicyOption: TypeAlias = PolicyName | str | Policy | Sequence[PolicyName | str | Policy]
+type PolicyName = Literal["observe", "stop", "restart", "retune", "refine", "fast", "auto"]
+type PolicyOption = PolicyName | str | Policy | Sequence[PolicyName | str | Policy]
 
 _PRESETS: dict[str, tuple[type, ...]] = {
     "observe": (Observe,),

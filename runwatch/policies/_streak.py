@@ -27,7 +27,7 @@ class Streak(NamedTuple):
         change = RULES.after_a_return if self.is_back else RULES.after_a_miss
         return self.earlier_factor * (change if self.is_hop else 1)
 
-    def followed_by(self, search: Search) -> "Streak":
+    def followed_by(self, search: Search) -> Streak:
         read, is_back = self.searches_read + 1, search.trace.best <= self.close
         if search.is_narrowed:
             return self._replace(searches_read=read, is_back=self.is_back or is_back)

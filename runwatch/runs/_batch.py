@@ -65,7 +65,7 @@ class Batch:
         return self.positions[everything.ranked(maximize).leader]
 
     @staticmethod
-    def joined(parts: Sequence["Batch"]) -> "Batch":
+    def joined(parts: Sequence[Batch]) -> Batch:
         first = parts[0]
 
         def column(name: str) -> Array:

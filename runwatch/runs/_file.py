@@ -54,7 +54,7 @@ def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]
     address = sqlite_address(path.absolute(), "rwc" if write else "rw")
     try:
         connection = sqlite3.connect(
-            address, _WAIT_FOR_OTHER_WRITERS, isolation_level=None, uri=True
+            address, timeout=_WAIT_FOR_OTHER_WRITERS, isolation_level=None, uri=True
         )
         with closing(connection), connection:
             connection.row_factory = sqlite3.Row

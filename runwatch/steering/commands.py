@@ -1,7 +1,7 @@
 """What a signal asks to be done to the host, as typed commands."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from runwatch.common.types import Settings
 from runwatch.core.signal import Action, Signal
@@ -25,7 +25,7 @@ class Control(NamedTuple):
     control: str
 
 
-Command: TypeAlias = Reseed | Resize | Configure | Control
+type Command = Reseed | Resize | Configure | Control
 
 
 def commands_for(signal: Signal) -> Iterator[Command]:

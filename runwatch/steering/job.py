@@ -5,14 +5,12 @@ So one job serves a host that calls the objective itself, and one whose user doe
 
 import threading
 from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from greenlet import getcurrent, greenlet
 
 from runwatch.common.types import Array
-
-T = TypeVar("T")
 
 
 class Results(NamedTuple):
@@ -33,10 +31,10 @@ class Results(NamedTuple):
         return self.values if violation is None else np.where(violation > 0, np.inf, self.values)
 
 
-Job: TypeAlias = Generator[Array, Results, T]
+type Job[T] = Generator[Array, Results, T]
 
 
-def as_job(solve: Callable[[Callable[[Array], Results]], T]) -> Job[T | None]:
+def as_job[T](solve: Callable[[Callable[[Array], Results]], T]) -> Job[T | None]:
     """Turn inside out a solver that calls its objective, as scipy's do.
 
     It cannot leave its thread, so it ends with None if results come from another.
@@ -55,7 +53,7 @@ def as_job(solve: Callable[[Callable[[Array], Results]], T]) -> Job[T | None]:
     return handed
 
 
-def advanced(job: Job[T], results: Results | None) -> Array | T:
+def advanced[T](job: Job[T], results: Results | None) -> Array | T:
     """The job's next points, or what it returns."""
     try:
         return job.send(results)  # type: ignore[arg-type]

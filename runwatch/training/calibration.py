@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -25,7 +25,7 @@ from runwatch.training.workers import Workers
 RISKS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
 THRESHOLDS: Array = np.r_[-8:16:0.05].round(2)
 
-Group: TypeAlias = str | tuple[str | None, ...]
+type Group = str | tuple[str | None, ...]
 """A problem family; or an optimizer, a length of budget and a tolerance, with None for any."""
 
 _ALL = (None, None, None)
@@ -72,7 +72,7 @@ class Tally:
             seen.update(groups)
         self.runs.update(seen)
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: Tally) -> None:
         self.runs.update(other.runs)
         for group, sums in other._sums.items():
             self._add(group, other._cases[group], sums)
@@ -153,7 +153,9 @@ def _tally(model: Model, shards: Sequence, seed: list[int]) -> dict[Table, Tally
             choices = [Decisions.of(episode, summary, each, open_ended) for each in tolerances]
             for kind in kinds:
                 scores = stop_scores(model, summary, choices, kind)
-                outcomes = map(partial(_outcome, open_ended), tolerances, choices, scores)
+                outcomes = map(
+                    partial(_outcome, open_ended), tolerances, choices, scores, strict=True
+                )
                 tallies[Table(kind, view, open_ended)].add(episode, list(outcomes))
     return tallies
 

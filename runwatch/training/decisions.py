@@ -84,7 +84,7 @@ class Decisions:
 
     def first_stops(self, scores: Array, thresholds: Array | float) -> Array:
         """For each threshold, the entry at which the run stops; one past the last for never."""
-        return np.maximum.accumulate(scores).searchsorted(thresholds)
+        return np.maximum.accumulate(scores).searchsorted(np.asarray(thresholds))
 
     def outcomes(self, stops: Array) -> tuple[Array, Array]:
         """Whether each of those stops is premature, and its waste."""

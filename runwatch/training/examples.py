@@ -42,11 +42,11 @@ class Corpus:
     def __iter__(self) -> Iterator[Episode]:
         return (episode for shard in self.shards for episode in load_episodes(shard))
 
-    def thinned(self, most: int) -> "Corpus":
+    def thinned(self, most: int) -> Corpus:
         """At most that many shards, evenly spread."""
         return Corpus(self.shards[:: -(-len(self.shards) // most)])
 
-    def split(self) -> tuple["Corpus", "Corpus"]:
+    def split(self) -> tuple[Corpus, Corpus]:
         """Four fifths and one fifth of the shards. A run's episodes are always in one shard."""
         held = self.shards[-1::-5]
         return Corpus([shard for shard in self.shards if shard not in held] or held), Corpus(held)
@@ -57,7 +57,7 @@ class Corpus:
         for number, chosen in enumerate(np.array_split(rng.permutation(len(self.shards)), count)):
             episodes = [
                 episode.without_positions() if rng.random() < _SHARE_WITHOUT_POSITIONS else episode
-                for episode in Corpus([self.shards[index] for index in chosen])
+                for episode in Corpus([self.shards[index] for index in chosen.tolist()])
             ]
             yield Portion(number, count), episodes
 

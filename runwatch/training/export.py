@@ -2,9 +2,11 @@
 
 import io
 import warnings
+from functools import cache
 
 import numpy as np
 import torch
+from joblib.externals.loky import ProcessPoolExecutor
 from torch import Tensor, nn
 
 from runwatch.common.errors import ModelError
@@ -19,6 +21,7 @@ from runwatch.training.stop_head import KINDS, StopHead, evidence, in_decades
 _FADED = -2
 """The latest gains, in decades above the tolerance."""
 _PER_DECADE = 3.0
+_IDLE_SECONDS = 30
 
 
 class SummaryNetwork(nn.Module):
@@ -56,23 +59,10 @@ def _least_score(context: Tensor, reach: Tensor, kind: Tensor) -> Tensor:
 def to_onnx(network: nn.Module, examples: dict[str, Array], outputs: tuple[str, ...]) -> bytes:
     """Export with two examples, and compare the graph with torch on all of them."""
     network.cpu().eval()
-    tensors = [torch.from_numpy(array) for array in examples.values()]
-    buffer = io.BytesIO()
-    # The tracing exporter gives a faster graph and needs no further package.
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            network,
-            tuple(tensor[:2] for tensor in tensors),
-            buffer,  # type: ignore[arg-type]
-            input_names=list(examples),
-            output_names=list(outputs),
-            dynamic_axes={name: {0: "batch"} for name in (*examples, *outputs)},
-            opset_version=17,
-            dynamo=False,
-        )
-    graph = buffer.getvalue()
+    pair = {name: array[:2] for name, array in examples.items()}
+    graph = _other_process().submit(_traced, network, pair, outputs).result()
     with torch.no_grad():
-        expected = network(*tensors)
+        expected = network(*map(torch.from_numpy, examples.values()))
     actual = Graph(Stored(), graph).run(**examples)
     for name, wanted in zip(outputs, expected, strict=True):
         # A rounding error can tip a lookup into the next bin, so a rare outlier is no fault.
@@ -81,3 +71,26 @@ def to_onnx(network: nn.Module, examples: dict[str, Array], outputs: tuple[str, 
                 f"The exported graph's {name} differs from torch's. Nothing was saved."
             )
     return graph
+
+
+@cache
+def _other_process() -> ProcessPoolExecutor:
+    """Once minionpy is loaded, its handler of C++ exceptions breaks the exporter in this one."""
+    return ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
+
+
+def _traced(network: nn.Module, examples: dict[str, Array], outputs: tuple[str, ...]) -> bytes:
+    """The tracing exporter gives a faster graph than the default, and needs no more packages."""
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network,
+            tuple(map(torch.from_numpy, examples.values())),
+            buffer,  # type: ignore[arg-type]
+            input_names=list(examples),
+            output_names=list(outputs),
+            dynamic_axes={name: {0: "batch"} for name in (*examples, *outputs)},
+            opset_version=17,
+            dynamo=False,
+        )
+    return buffer.getvalue()

@@ -29,7 +29,7 @@ class Setup:
     pace: float = 1.0
     """Scales every learning rate."""
 
-    def quiet(self) -> "Setup":
+    def quiet(self) -> Setup:
         return replace(self, folder=None, progress=False)
 
     def tensor(self, array: np.ndarray) -> Tensor:

@@ -155,7 +155,7 @@ def fit(choices: Tensor, costs: Tensor, epochs: int = 60, weight_decay: float = 
 
     def losses(rng: Generator) -> Iterator[tuple[float, Tensor]]:
         batches = np.array_split(rng.permutation(len(costs)), max(1, len(costs) // 64))
-        for number, batch in enumerate(batches):
+        for number, batch in enumerate(map(torch.from_numpy, batches)):
             # Only the differences between the choices of one state matter.
             errors = model.members(choices[batch]) - costs[batch, :, None]
             yield number / len(batches), errors.var(dim=1).mean()

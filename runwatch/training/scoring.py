@@ -35,7 +35,7 @@ class Cases(NamedTuple):
     @classmethod
     def draw(
         cls, episodes: Sequence[Episode], generations: int | None, window: int, rng: Generator
-    ) -> "Cases":
+    ) -> Cases:
         """The same number of checkpoints from every run; None looks to the end of the budget."""
         parts = []
         for episode in episodes:
@@ -60,7 +60,7 @@ class Cases(NamedTuple):
                 )
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def first(self, count: int, rng: Generator) -> "Cases":
+    def first(self, count: int, rng: Generator) -> Cases:
         chosen = rng.permutation(len(self.gain))[:count]
         return Cases(*(column[chosen] for column in self))
 
@@ -87,7 +87,7 @@ class ForecastScores(NamedTuple):
     """The share of the outcomes within the 80% interval. Ties, as at no gain, fall at random."""
 
     @classmethod
-    def of(cls, model: Model, cases: Cases, rng: Generator) -> "ForecastScores":
+    def of(cls, model: Model, cases: Cases, rng: Generator) -> ForecastScores:
         forecasts = cases.forecasts(model)
         return cls(
             len(forecasts),

@@ -8,7 +8,7 @@ on premature stops. The price in each group of runs rises until that group keeps
 
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from runwatch.common.types import Array, Kind
+from runwatch.common.types import STATED_KINDS, Array, Kind
 from runwatch.encodings.checkpoint import Column, view_of
 from runwatch.encodings.summary import CONTEXT_SIZE, FEATURES, Summary, window_rows
 from runwatch.training.decisions import Decisions, draw_tolerance
@@ -25,7 +25,7 @@ from runwatch.training.examples import Corpus
 from runwatch.training.forecasters.base import Forecaster
 from runwatch.training.loop import Setup, descend
 
-KINDS: tuple[Kind, ...] = get_args(Kind)
+KINDS: tuple[Kind, ...] = (*STATED_KINDS, "generational")
 
 _RATES = (0.006, 0.03, 0.13)
 """The premature rates that it is trained for; calibration then finds each risk's threshold."""

@@ -3,14 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TypeVar
 
 from joblib import Parallel, delayed, parallel_config
 
 from runwatch.common.errors import needs_extra
 from runwatch.display.tasks import tracked
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,7 @@ class Workers:
     """The address of a Dask scheduler, which reruns the jobs of any worker that it loses."""
     progress: bool = False
 
-    def map(self, work: Callable[..., T], tasks: Sequence[tuple], label: str) -> Iterator[T]:
+    def map[T](self, work: Callable[..., T], tasks: Sequence[tuple], label: str) -> Iterator[T]:
         """`work(*task)` for each task, in order."""
         if not tasks:
             return

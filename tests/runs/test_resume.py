@@ -12,8 +12,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from threading import Thread
 
 import lmfit
 import numpy as np
@@ -26,6 +28,8 @@ from runwatch import Limit, Monitor, RunwatchError, UnsupportedError, report, wa
 from runwatch.runs import read_runs
 from runwatch.runs.resume import values
 from runwatch.runs.resume.choice import USES
+from runwatch.runs.resume.fingerprint import Fingerprint
+from runwatch.runs.resume.inputs import UNSEEN, observed
 from tests.support import DATA, ROOT, Interrupted, Metered, rastrigin, same_runs, sphere
 
 BOX = [(-5, 5)] * 2
@@ -243,6 +247,22 @@ def test_a_changed_objective_is_named_and_gives_no_stale_value(said, caplog, mon
     assert result.fun == plainly(CHANGES[said](2), maxiter=1).fun
     USES.clear()
     assert carry_on(CHANGES[said](1), maxiter=1)[1] <= 10, "undoing it carries the old run on"
+
+
+@dataclass
+class Shifted:
+    shift: float
+
+    def __call__(self, x):
+        return x @ x + self.shift
+
+
+def test_annotations_leave_no_doubt_about_an_objective():
+    assert UNSEEN not in Fingerprint({"objective": Shifted(1.0)}).parts
+
+
+def test_what_a_thread_reads_leaves_a_doubt():
+    assert observed(Thread().start, set())[1] == {UNSEEN: ""}
 
 
 def test_changed_args_are_seen():

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from benchmarks.paper import statistics
 from benchmarks.paper.__main__ import run_study
 from benchmarks.paper.grid import Block, Study
+from benchmarks.pflacco_reference import pflacco_features
 from runwatch.encodings import ela
 from runwatch.encodings.populations import raw_features
 from runwatch.training import loop
@@ -151,7 +152,7 @@ def test_steps_side_by_side_equal_plain_ones(device):
     ("size", "dimension", "at_least"), [(10, 10, 13), (30, 5, 21), (150, 10, 33), (120, 3, 33)]
 )
 def test_landscape_features_equal_pflaccos(size, dimension, at_least):
-    pflacco = pytest.importorskip("pflacco.classical_ela_features")
+    pflacco = pflacco_features()
     x = np.random.default_rng(size).random((size, dimension))
     y = np.sum((x - 0.3) ** 2 + 0.1 * np.sin(9 * x), axis=1)
     expected = pflacco.calculate_dispersion(x, y) | pflacco.calculate_ela_meta(x, y)

@@ -32,7 +32,7 @@ def pairs(line: str) -> Fields:
 def json_fields(line: str) -> Fields:
     try:
         entry = json.loads(line) if line.lstrip().startswith("{") else {}
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []
     # nevergrad marks its own keys with "#", so that they differ from the user's parameters.
     return [

@@ -25,11 +25,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, chosen: slice | Array) -> "Rows":
+    def __getitem__(self, chosen: slice | Array) -> Rows:
         return Rows(**{name: c[chosen] for name, c in vars(self).items() if c is not None})
 
     @staticmethod
-    def joined(parts: Sequence["Rows"]) -> "Rows":
+    def joined(parts: Sequence[Rows]) -> Rows:
         if len(parts) == 1:
             return parts[0]
         names = [name for name, column in vars(parts[0]).items() if column is not None]

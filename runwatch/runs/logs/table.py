@@ -67,8 +67,9 @@ class Table(Layout):
         if doubtful.any():
             raw, is_header = text.split("\n"), np.zeros(len(lines), bool)
             for index in np.flatnonzero(doubtful).tolist():
-                is_header[index] = self._is_header(raw[index], lines[index])
-                is_row[index] = not is_header[index] and self._is_row(raw[index], lines[index])
+                line = raw[index], lines.item(index)
+                is_header[index] = self._is_header(*line)
+                is_row[index] = not is_header[index] and self._is_row(*line)
             section = (section + is_header.cumsum())[is_row]
             cells, lines = {place: c[is_row] for place, c in cells.items()}, lines[is_row]
             self.section += int(is_header.sum())

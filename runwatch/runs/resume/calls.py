@@ -23,7 +23,7 @@ class Call(NamedTuple):
     """Of the arguments, before the call."""
 
     @classmethod
-    def of(cls, function: Callable, args: tuple, kwargs: dict[str, Any]) -> "Call":
+    def of(cls, function: Callable, args: tuple, kwargs: dict[str, Any]) -> Call:
         return cls(function, args, kwargs, [digest(each) for each in (*args, *kwargs.items())])
 
     def make(self, known: set[str], generators: dict[str, Any]) -> tuple[Any, Callable[[], Entry]]:
@@ -46,7 +46,7 @@ class Call(NamedTuple):
             self.args[place][...] = array
         return decode(entry["value"])
 
-    def copy(self) -> "Call":
+    def copy(self) -> Call:
         args = (each.copy() if isinstance(each, np.ndarray) else each for each in self.args)
         return self._replace(args=tuple(args))
 

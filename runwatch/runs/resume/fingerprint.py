@@ -21,6 +21,8 @@ _NUMBERS = bool, int, float, complex, type(None)
 _MOST_OBJECTS, _DEEPEST = 200_000, 60
 _MOST_NAMED = 5
 _METHODS = FunctionType, property, staticmethod, classmethod
+_ANNOTATIONS = "__annotate_func__"
+"""The function that Python keeps a class's annotations in. No evaluation calls it."""
 _LOCKS = ("lock", "RLock", "Lock")
 
 
@@ -175,7 +177,7 @@ class Fingerprint:
                 for name, member in list(vars(base).items()):
                     is_data = not (name.startswith(("__", "_abc")) or hasattr(member, "__get__"))
                     member = getattr(member, "func", member)  # A cached property.
-                    if is_data or isinstance(member, _METHODS):
+                    if is_data or (isinstance(member, _METHODS) and name != _ANNOTATIONS):
                         self._add(f"{base.__name__}.{name}", member)
         return kind.__qualname__
 

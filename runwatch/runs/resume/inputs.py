@@ -18,7 +18,8 @@ FILE, UNSEEN = "file ", "unseen"
 
 _LEAVES_THE_PROCESS = frozenset(
     {"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "glob.glob"}
-    | {"socket.connect", "socket.sendto", "sqlite3.connect", "_thread.start_new_thread"}
+    | {"socket.connect", "socket.sendto", "sqlite3.connect", "_posixsubprocess.fork_exec"}
+    | {"_thread.start_new_thread", "_thread.start_joinable_thread"}
 )
 _LARGEST_READ = 2**26
 _MOST_FILES = 100

@@ -67,7 +67,7 @@ class Job:
         """False if it runs elsewhere. SQLite's lock is portable, and dies with its process."""
         self.folder.mkdir(exist_ok=True)
         lock = sqlite3.connect(
-            self.folder / _LOCK, 0, isolation_level=None, check_same_thread=False
+            self.folder / _LOCK, timeout=0, isolation_level=None, check_same_thread=False
         )
         try:
             lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")

@@ -6,7 +6,7 @@ those are kept for testing.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -16,7 +16,7 @@ from runwatch.training.corpus import applied
 from runwatch.training.corpus.obstacles import add_obstacles
 from runwatch.training.corpus.problem import Problem, bbob
 
-Split: TypeAlias = Literal["train", "held-out"]
+type Split = Literal["train", "held-out"]
 
 _HELD_OUT_BBOB = (6, 13, 16, 17, 18, 20, 24)
 BBOB: dict[Split, tuple[int, ...]] = {

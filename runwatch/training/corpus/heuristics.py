@@ -4,14 +4,13 @@ Those on a schedule take large steps until late in their budget, and make their 
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from runwatch.common.types import Array
 from runwatch.training.corpus.steppers import ParticleSwarm, Stepper
 
-Move: TypeAlias = Callable[["Heuristic"], Array]
+type Move = Callable[["Heuristic"], Array]
 
 
 class Heuristic(Stepper):

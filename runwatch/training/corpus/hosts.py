@@ -172,5 +172,5 @@ class Tap:
         if self.observe:
             self.observe(*run.search.latest, run.generation_cost)
 
-    def __deepcopy__(self, memo: dict) -> "Tap":
+    def __deepcopy__(self, memo: dict) -> Tap:
         return self

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from runwatch.common.types import Array
 
-Objective: TypeAlias = Callable[[Array], Array]
+type Objective = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -38,13 +37,13 @@ class Problem:
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return rng.uniform(self.lower, self.upper, (count, self.dimension))
 
-    def on_unit_box(self) -> "Problem":
+    def on_unit_box(self) -> Problem:
         """For optimizers whose step sizes suppose that all variables have one scale."""
         lower, width = self.lower, self.upper - self.lower
         box = np.zeros(self.dimension), np.ones(self.dimension)
         return self.in_terms_of(lambda x: lower + x * width, *box)
 
-    def in_terms_of(self, decode: Objective, lower: Array, upper: Array) -> "Problem":
+    def in_terms_of(self, decode: Objective, lower: Array, upper: Array) -> Problem:
         """The same problem over other variables, which `decode` turns into the present ones."""
 
         def after_decoding(function: Objective) -> Objective:
@@ -60,7 +59,7 @@ class Problem:
             integrality=None,
         )
 
-    def penalised(self) -> "Problem":
+    def penalised(self) -> Problem:
         """For optimizers that take no constraints: the excesses become part of the value."""
         if (constraints := self.constraints) is None:
             return self

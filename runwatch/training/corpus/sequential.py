@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeAlias
 
 from numpy.random import Generator
 from scipy import optimize
@@ -12,7 +11,7 @@ from runwatch.common.types import Array
 from runwatch.training.corpus.problem import Problem
 from runwatch.training.corpus.variants import log_uniform, pick
 
-OnStep: TypeAlias = Callable[[float], None]
+type OnStep = Callable[[float], None]
 """Takes the value at which a local search has ended."""
 
 _ENDLESS = 10**6

@@ -1,7 +1,7 @@
 """Draw optimizers as people configure them, well or badly, and run them on a problem."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +10,7 @@ from runwatch.common.types import Array
 from runwatch.training.corpus import heuristics, steppers
 from runwatch.training.corpus.problem import Problem
 
-Observer: TypeAlias = Callable[[Array, Array | None, int], None]
+type Observer = Callable[[Array, Array | None, int], None]
 """Takes a generation's values, its positions and the evaluations that it cost."""
 
 STREAM_LENGTH = 20_000

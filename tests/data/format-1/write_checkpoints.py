@@ -1,7 +1,11 @@
-"""Wrote checkpoints.tar.xz and stops.tar.xz. It runs with runwatch 0.2.0 (commit b8353bd)."""
+"""Wrote checkpoints.tar.xz and stops.tar.xz. It runs with runwatch 0.2.0 (commit b8353bd).
+
+The swarm's file holds bytecode, so that one alone is written again for each release of Python.
+"""
 
 import io
 import json
+import os
 import pickle
 import sys
 import tarfile
@@ -221,6 +225,8 @@ def write_checkpoints():
         f"{name}.pickle": (cloudpickle if "cloudpickle" in name else pickle).dumps(each)
         for name, each in watched.items()
     }
+    for folder in map(os.fsencode, (os.path.dirname(os.__file__), os.getcwd())):
+        files = {k: v.replace(folder, b".".ljust(len(folder), b"/")) for k, v in files.items()}
     reports = {name: report(each).to_dict() for name, each in watched.items()}
     files |= {"reports.json": json.dumps(reports).encode()}
     archive("checkpoints.tar.xz", files | {"recording.db": Path("recording.db").read_bytes()})

@@ -202,7 +202,7 @@ def coating(rng: Generator) -> Problem:
         for face, delay in zip(faces[1:], np.exp(round_trip * columns(points)), strict=True):
             echo = echo * delay
             echo = (face + echo) / (1 + face * echo)
-        return 100 * squares(np.abs(echo)) / len(wavenumbers)
+        return 100 * squares(np.abs(np.asarray(echo))) / len(wavenumbers)
 
     return within([(0, 200)] * 8, reflectance)
 

@@ -1,7 +1,7 @@
 """Differential equations: calibrating their rates, and tuning a controller."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -11,9 +11,9 @@ from runwatch.training.corpus.practice.family import columns, family, vary, with
 from runwatch.training.corpus.practice.fitting import fit, root_mean_square
 from runwatch.training.corpus.problem import Problem
 
-Number: TypeAlias = Any
+type Number = Any
 """A float, or an array with one for each point."""
-System: TypeAlias = tuple[Callable[..., Sequence[Number]], Sequence[Number]]
+type System = tuple[Callable[..., Sequence[Number]], Sequence[Number]]
 """The rates of change as a function of the state, and the first state."""
 
 _FEWEST_FOR_ARRAYS = 12

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import wraps
-from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +10,7 @@ from numpy.random import Generator
 from runwatch.common.types import Array
 from runwatch.training.corpus.problem import Objective, Problem
 
-Family: TypeAlias = Callable[[int | Generator], Problem]
+type Family = Callable[[int | Generator], Problem]
 """Draws one instance. The same seed gives the same instance."""
 
 

@@ -1,7 +1,6 @@
 """Turn a model into the problem of fitting it to its own output at hidden parameters."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +9,7 @@ from runwatch.common.types import Array
 from runwatch.training.corpus.practice.family import columns, within
 from runwatch.training.corpus.problem import Objective, Problem
 
-Parameter: TypeAlias = tuple[float, float, float]
+type Parameter = tuple[float, float, float]
 """The lower bound, a typical true value and the upper bound."""
 
 
