@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 
@@ -22,9 +23,10 @@ RIVAL_SEEDS = range(3)
 
 
 def _folder_for(*modules: str) -> Path:
-    """A cache that lasts until these modules change in more than comments and layout."""
+    """A cache that lasts until these modules' code, or the rivals' libraries, change."""
     sources = (Path(__file__).with_name(f"{module}.py").read_text() for module in modules)
-    return CACHE_ROOT / f"league-{digest(ast.dump(ast.parse(text)).encode() for text in sources)}"
+    parts = *(ast.dump(ast.parse(text)) for text in sources), version("scipy"), version("minionpy")
+    return CACHE_ROOT / f"league-{digest(part.encode() for part in parts)}"
 
 
 _RIVALS_CACHE = _folder_for("runs", "rivals")
