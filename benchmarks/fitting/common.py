@@ -14,7 +14,7 @@ from runwatch import watch
 from runwatch.model.rules import RULES
 from runwatch.training.corpus.problem import Problem
 
-VALIDATION = ("applied-validation", "rugged-validation", "awkward-validation", "kinked-validation")
+VALIDATION = [f"{kind}-validation" for kind in ("applied", "rugged", "awkward", "kinked", "grainy")]
 STEERING = {"fast": ["retune", "refine"], "auto": ["restart", "retune", "refine"]}
 """Each preset without its `Stop`."""
 _FAILURE = 3

@@ -12,8 +12,8 @@ import numpy as np
 import typer
 from joblib import Parallel, delayed
 
-from benchmarks.common import print_table
-from benchmarks.fitting.common import STEERING, fitting_fixtures, log_cost
+from benchmarks.common import pick, print_table
+from benchmarks.fitting.common import STEERING, VALIDATION, fitting_fixtures, log_cost
 from benchmarks.league.standings import standards
 from runwatch.model.rules import RULES, RULES_FILE
 
@@ -41,18 +41,25 @@ def _moved(rules: dict, logs: np.ndarray) -> dict:
 
 
 def main(
-    pairs: int = 10, seed: int = 0, restart: bool = False, jobs: int = -1, write: bool = False
+    pairs: int = 10,
+    seed: int = 0,
+    restart: bool = False,
+    numbers: str = "all",
+    suites: str = "all",
+    jobs: int = -1,
+    write: bool = False,
 ) -> None:
     """Each problem gets `pairs` pairs of runs, which share a seed and have opposite changes.
 
     With --restart it fits the numbers of `Restart`, under that policy alone; else all others.
+    --numbers and --suites choose a part, with commas between the names.
     """
     shipped, rng = asdict(RULES), np.random.default_rng(seed)
     names = list(shipped)
     split = names.index(_FIRST_OF_RESTART)
-    rules = {name: shipped[name] for name in (names[split:] if restart else names[:split])}
+    rules = {n: shipped[n] for n in pick(numbers, names[split:] if restart else names[:split])}
     widths = np.array([_NARROW if name in _SENSITIVE else _WIDE for name in rules])
-    problems = fitting_fixtures()
+    problems = [each for each in fitting_fixtures() if each.suite in pick(suites, VALIDATION)]
     targets = {suite: standards(suite) for suite in {fixture.suite for fixture in problems}}
     tasks = [(fixture, 1000 * (seed + 1) + pair) for pair in range(pairs) for fixture in problems]
     policies = ["restart"] if restart else STEERING["auto"]
@@ -69,8 +76,8 @@ def main(
     error = np.sqrt(residual / (len(tasks) - len(rules)) / len(tasks))
     trust = np.maximum(1 - (error / effects) ** 2, 0)
     fitted = _moved(rules, -widths * trust * np.clip(effects / (4 * error), -1, 1))
-    suites = np.array([fixture.suite for fixture, _ in tasks])
-    by_suite = {s: signs[suites == s].T @ rises[suites == s] / sum(suites == s) for s in targets}
+    origin = np.array([fixture.suite for fixture, _ in tasks])
+    by_suite = {s: signs[origin == s].T @ rises[origin == s] / sum(origin == s) for s in targets}
     rows = [
         [name, f"{rules[name]:.3g}", f"{effects[i]:+.3f}"]
         + [f"{each[i]:+.3f}" for each in by_suite.values()]

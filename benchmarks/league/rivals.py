@@ -20,6 +20,8 @@ BARE_HOST = "scipy-de"
 
 _FAILURE = 1e100
 """Stands in for inf, on which differences and weighted means break down."""
+_GRAINY_STEP = 3e-5
+"""Of central differences. Among 1e-5 to 1e-2, and forward ones, it did best in validation."""
 
 
 def scipy_de(
@@ -45,7 +47,7 @@ def _dual_annealing(problem: Problem, budget: int, seed: int) -> None:
 def _descent(method: str, options: dict, problem: Problem, budget: int, seed: int) -> None:
     problem = _evenly_scaled(_tempered(problem) if method == "SLSQP" else problem.penalised())
     [start] = problem.sample(1, np.random.default_rng(seed))
-    constraints = []
+    constraints, steps = [], {"finite_diff_rel_step": _GRAINY_STEP} if problem.grainy else {}
     if problem.constraints:
         constraints = [optimize.NonlinearConstraint(_excess(problem), -np.inf, 0)]
 
@@ -56,9 +58,10 @@ def _descent(method: str, options: dict, problem: Problem, budget: int, seed: in
         lambda x: min(problem(x), _FAILURE),
         start,
         method=method,
+        jac="3-point" if problem.grainy else None,
         bounds=_bounds(problem),
         constraints=constraints,
-        options=options | {"maxiter": budget, "workers": in_one_batch},
+        options=options | {"maxiter": budget, "workers": in_one_batch} | steps,
     )
 
 

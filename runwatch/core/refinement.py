@@ -54,6 +54,8 @@ class Tally:
     kinked: int = 0
     misses: int = 0
     """Those that did not pay, since the last that did."""
+    is_grainy: bool | None = None
+    """Whether descents need long difference steps; None until one has looked."""
     shape: Array | None = None
     """The covariance that CMA-ES had learned before it last closed in."""
 

@@ -46,6 +46,16 @@ class Rules:
     """Wolfe's two conditions, as shares of the slope at the start of the line."""
     least_curvature: float
     """The share of the curvature along a step that is kept at least (Powell's damping)."""
+    first_stride: float
+    """A descent's first difference step where the values are grainy."""
+    clearance: float
+    """The grains by which the objective should bend over a later one."""
+    kink_clearance: float
+    """The grains by which it should rise over a difference step along a kink."""
+    kink_promise: float
+    """A line search that fails to gain this many grains has met a kink."""
+    grain_floor: float
+    """A descent does not wait for a gain of fewer grains."""
     softening: float
     """A descent follows the logarithm of values above this share of its first one."""
     patience: float

@@ -24,6 +24,8 @@ _JAMS_APART = 8
 _MOST_ALONG_KINKS = 15
 """Iterations for each variable. A kink that is steep and curved allows only tiny steps."""
 _VANISHED = 0.01
+_COARSE = 100
+"""A grain of this many tolerances hides where the optimum is."""
 _PRECISION = 0.1
 """The share of the tolerance to which a descent converges."""
 
@@ -66,6 +68,7 @@ class _Descent:
 
     def __init__(self, own: Refinement, run: RunState, surface: Surface) -> None:
         self._own, self._run, self._surface = own, run, surface
+        self._tally = run.tallies["descent"]
         self._refined, self._record = run.refined, run.record
         self._tolerance = run.tolerance() or 0.0
         self._values: list[float] = []
@@ -77,18 +80,41 @@ class _Descent:
         first, _ = surface.at(surface.origin)
         if first == math.inf:
             return "rough"
+        if self._tally.is_grainy:
+            surface.look_for_grain()
         while True:
-            before = surface.best[1]
-            if outcome := self._walk():
+            before, differences = surface.best[1], surface.differences
+            outcome = self._walk()
+            if outcome in (None, "rough"):
+                self._look_for_grain()
+                if surface.grain.size and surface.differences != differences:
+                    continue
+            if outcome:
                 return outcome
             value = surface.best[1]
             if not value < first - self._negligible(value) and not self._leg.is_cornered:
-                return "rough" if surface.tries < 3 or len(self._values) > 2 else "optimum"
+                return "rough" if surface.tries < 3 or len(self._values) > 2 else self._verdict()
             is_record = value < self._refined - self._negligible(value)
             if not (is_record and before - value > self._negligible(value)):
-                return "kink" if surface.is_kinked or self._is_still_steep() else "optimum"
+                return self._verdict()
             if not surface.is_kinked:
                 surface.sharpen()
+
+    def _look_for_grain(self) -> bool:
+        """Only the first descent that meets trouble looks. Says whether this call found any."""
+        if self._tally.is_grainy is not None or self._leg.is_constrained:
+            return False
+        self._tally.is_grainy = self._surface.look_for_grain()
+        if self._tally.is_grainy:
+            self._values.clear()
+            self._jammed_at = -math.inf
+        return self._tally.is_grainy
+
+    def _verdict(self) -> Outcome:
+        """On a place from which no leg gains any more."""
+        if self._surface.grain.size > _COARSE * self._tolerance:
+            return "rough"
+        return "kink" if self._surface.is_kinked or self._is_still_steep() else "optimum"
 
     def _is_still_steep(self) -> bool:
         """At a smooth optimum the slope has vanished. A crawl along a gentle kink keeps it."""
@@ -98,7 +124,8 @@ class _Descent:
 
     def _negligible(self, value: float) -> float:
         """A fit to exact data is followed all the way down to 0, which costs little."""
-        return _PRECISION * min(self._tolerance, 1e-6 * abs(value))
+        unseen = RULES.grain_floor * self._surface.grain.size
+        return max(_PRECISION * min(self._tolerance, 1e-6 * abs(value)), unseen)
 
     @np.errstate(all="ignore")
     def _walk(self) -> Outcome | None:
@@ -113,7 +140,9 @@ class _Descent:
             return end.outcome
         if not promised > self._negligible(surface.best[1]):
             return None
-        surface.is_kinked |= surface.tries - self._tries > MOST_MISSES
+        is_more_than_grain = 0 < RULES.kink_promise * surface.grain.size < promised
+        if is_more_than_grain or surface.tries - self._tries > MOST_MISSES:
+            surface.note_kink()
         return "rough" if len(values) <= 2 and not self._leg_began else None
 
     def _judge(self, value: float, constraints: Array) -> None:
@@ -125,6 +154,8 @@ class _Descent:
             return
         values.append(value)
         age, dimension = len(values) - self._leg_began, len(surface.origin)
+        if tries >= _JAM_TRIES and age > 2 and self._look_for_grain():
+            raise _EndOfLeg
         self._note_jam(tries if age > 2 or tries > MOST_MISSES else 0)
         if value == math.inf or (self._leg.is_constrained and self._jammed >= _JAMS_OF_SLSQP):
             raise _EndOfLeg(None if surface.is_central else "rough")
@@ -150,7 +181,8 @@ class _Descent:
         self._jammed = self._jammed + 1 if tries >= _JAM_TRIES else 0
         if self._jammed and not self._leg.is_constrained:
             is_repeated = len(self._values) - self._jammed_at < _JAMS_APART
-            self._surface.is_kinked |= is_repeated or tries > MOST_MISSES
+            if is_repeated or tries > MOST_MISSES:
+                self._surface.note_kink()
             self._jammed_at = len(self._values)
 
     def _slopes_to_the_best(self) -> bool:

@@ -3,12 +3,13 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from runwatch.common.types import Array
 from runwatch.core.state import RunState
+from runwatch.steering.grain import Grain
 from runwatch.steering.job import Results
 
 _FORWARD_STEP, _CENTRAL_STEP, _SMALLEST_STEP = 1e-8, 1e-6, 1e-13
@@ -38,6 +39,7 @@ class Surface:
         self.lower, self.upper = self._scales.lower[self._free], self._scales.upper[self._free]
         self.origin = self.free_part(self._start)
         self.is_central = self.is_kinked = False
+        self.grain = Grain(lambda places: self._results(places).values, self.lower, self.upper)
         self.margins: Array | float = 0.0
         self.best: tuple[Array, float] = self.origin, math.inf
         """The best feasible place so far, and its value."""
@@ -51,6 +53,13 @@ class Surface:
         self._lead: tuple[Array, float] | None = None
         """A difference step in some direction, and the rise along it."""
         self._slope = Slope(np.zeros(len(self.origin)), np.empty((0, len(self.origin))))
+
+    @property
+    def differences(self) -> Literal["usual", "strides", "along a kink"]:
+        """How slopes are taken. The last two are for grainy values."""
+        if not self.grain.size:
+            return "usual"
+        return "strides" if self.is_central else "along a kink"
 
     def free_part(self, coordinates: Array) -> Array:
         return coordinates[self._free].clip(self.lower, self.upper)
@@ -66,7 +75,7 @@ class Surface:
         if self._probed is None:
             steps = self._steps(self._anchor, value)
             found = self._completed(steps) if self._lead else self._results(self._anchor + steps)
-            self._probed = steps, found
+            self._note_probes(steps, found, value)
         (steps, found), n = self._probed, len(place)
         columns = np.column_stack([found.values, _or_none(found.constraints, len(steps))])
         ahead, behind = columns[:n], columns[n:] if self.is_central else self._at_anchor
@@ -93,7 +102,21 @@ class Surface:
         """From now on take central differences, which cost twice as much and are not biased."""
         self.is_central, self._probed, self._lead = True, None, None
 
+    def look_for_grain(self) -> bool:
+        self.grain.measure(*self.best)
+        if self.grain.size:
+            self.is_kinked = False
+            self.sharpen()
+        return self.grain.size > 0
+
+    def note_kink(self) -> None:
+        if self.differences == "strides":  # They would reach across it.
+            self.is_central, self._probed, self._lead = False, None, None
+        self.is_kinked = True
+
     def _visit(self, place: Array) -> None:
+        if self.grain.is_stale(self.best[1]):
+            self.grain.measure(*self.best)
         self.tries += 1
         self._place, self._probed, self._lead = place, None, None
         self._anchor = anchor = self._restored(place) if self._space.constraints else place
@@ -101,7 +124,7 @@ class Surface:
             steps = self._steps(anchor, self.best[1])
             found = self._results(anchor + np.vstack([np.zeros(len(place)), steps]))
             beside = None if found.constraints is None else found.constraints[1:]
-            self._probed = steps, Results(found.values[1:], beside)
+            self._note_probes(steps, Results(found.values[1:], beside), found.values.item(0))
         else:
             found = self._results(anchor[None])
         value, constraints = found.values.item(0), _or_none(found.constraints, 1)[0]
@@ -112,6 +135,11 @@ class Surface:
             value += float(self._slope.of_value @ (place - anchor))
             constraints = self._screened(place[None])[0]
         self._value, self._constraints = value, constraints
+
+    def _note_probes(self, steps: Array, found: Results, value: float) -> None:
+        self._probed = steps, found
+        if self.differences == "strides":
+            self.grain.adapt(found.values.reshape(2, -1).sum(axis=0) - 2 * value)
 
     def _completed(self, steps: Array) -> Results:
         """The values at `steps`. One of them follows from the others and the lead."""
@@ -126,12 +154,14 @@ class Surface:
 
     def _step_size(self, value: float) -> float:
         """Near a value of 0 rounding matters less and less, so the steps shrink with it."""
+        if self.grain.size:
+            return self.grain.step_along_a_kink(max(list(self.steepness)[-3:]))
         usual = _CENTRAL_STEP if self.is_central else _FORWARD_STEP
         usual = _STEP_AT_A_KINK if self.is_kinked else usual
         return max(usual * min(1.0, abs(value) / self._spread) ** 0.25, _SMALLEST_STEP)
 
     def _steps(self, place: Array, value: float) -> Array:
-        size = self._step_size(value)
+        size = self.grain.strides if self.differences == "strides" else self._step_size(value)
         ahead = np.where(place + size > self.upper, -size, size)
         if not self.is_central:
             return np.diag(ahead)

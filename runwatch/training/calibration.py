@@ -29,6 +29,8 @@ type Group = str | tuple[str | None, ...]
 """A problem family; or an optimizer, a length of budget and a tolerance, with None for any."""
 
 _ALL = (None, None, None)
+_MOST_SHARDS = 400
+"""Their 20,000 runs fix a rate of 5% to within 0.3%. More would only take time."""
 _SHARDS_PER_TASK = 10
 _CONFIDENCE = 0.9
 _NORMAL_QUANTILE = 1.28
@@ -113,6 +115,7 @@ class Tally:
 
 
 def calibrate(model: Model, corpus: Corpus, seed: int, workers: Workers) -> Calibration:
+    corpus = corpus.thinned(_MOST_SHARDS)
     tallies: dict[Table, Tally] = defaultdict(Tally)
     starts = range(0, len(corpus.shards), _SHARDS_PER_TASK)
     tasks = [(model, corpus.shards[at : at + _SHARDS_PER_TASK], [seed, at]) for at in starts]

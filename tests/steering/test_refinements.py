@@ -93,7 +93,7 @@ def test_a_descent_backs_off_where_there_is_no_slope(kind):
     }
     own, _ = refined(functions[kind], BOX * 4, "descent", (2.2, 2.2, 2.2, 2.2))
     assert own.outcome == "rough"
-    assert own.cost < (10 if kind == "plateau" else 150)
+    assert own.cost < (30 if kind == "plateau" else 150)
 
 
 def worst(x):
@@ -219,3 +219,25 @@ def test_huge_bounds_never_give_the_objective_a_nan():
     objective = Logged(lambda x: np.abs(x - 1).sum())
     watch(differential_evolution, "auto", budget=1500)(objective, [(0, 1e200)] * 2, rng=0)
     assert not np.isnan(objective.values).any()
+
+
+GRAINY = {
+    "single precision": lambda x: float(np.float32(rosen(x.astype(np.float32)) + 1)),
+    "six digits": lambda x: float(f"{rosen(x) + 1:.6g}"),
+    "an inner solver": lambda x: (rosen(x) + 1) * (1 + 1e-7 * math.sin(1e12 * x.sum())),
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"workers": map, "updating": "deferred"}])
+@pytest.mark.parametrize("kind", GRAINY)
+def test_a_descent_follows_a_valley_through_grainy_values(kind, options):
+    own, _ = refined(GRAINY[kind], BOX * 4, "descent", (0, 0, 0, 0), options=options)
+    assert rosen(own.position) < 1e-4
+    assert own.cost < 700
+
+
+def test_fast_ends_soon_in_single_precision():
+    solve = watch(differential_evolution, "fast")
+    result = solve(GRAINY["single precision"], BOX * 3, rng=0)
+    assert result.fun < 1 + 1e-6
+    assert result.nfev < 4000

@@ -29,6 +29,8 @@ class Problem:
     """Maps points to rows of excesses, none of which is positive at a feasible point."""
     penalty: float = 0.0
     """A price for a unit of excess that is high enough to keep the optimum feasible."""
+    grainy: bool = False
+    """Whether the values have so few valid digits that the usual finite differences fail."""
 
     @property
     def dimension(self) -> int:

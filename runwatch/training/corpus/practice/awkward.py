@@ -1,5 +1,6 @@
 """Versions of a family that give a local descent nothing to hold on to."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -44,6 +45,46 @@ def printed(base: Family, decimals: int) -> Family:
 
     def change(problem: Problem) -> Problem:
         return replace(problem, evaluate=lambda x: problem.evaluate(x).round(decimals))
+
+    return altered(base, change)
+
+
+def in_single_precision(base: Family) -> Family:
+    """As a model on a GPU takes its variables and gives its value."""
+
+    def rounded(numbers: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return numbers.astype(np.float32).astype(float)
+
+    def change(problem: Problem) -> Problem:
+        return replace(
+            problem, evaluate=lambda x: rounded(problem.evaluate(rounded(x))), grainy=True
+        )
+
+    return altered(base, change)
+
+
+def in_digits(base: Family, digits: int) -> Family:
+    """The value is read from a program's output, which has that many significant digits."""
+
+    def change(problem: Problem) -> Problem:
+        def evaluate(points: Array) -> Array:
+            return np.array([float(f"{value:.{digits}g}") for value in problem.evaluate(points)])
+
+        return replace(problem, evaluate=evaluate, grainy=True)
+
+    return altered(base, change)
+
+
+def solved_to(base: Family, share: float) -> Family:
+    """An inner solver leaves an error of up to `share`, which is the same at the same point."""
+
+    def change(problem: Problem) -> Problem:
+        def evaluate(points: Array) -> Array:
+            errors = np.array([zlib.crc32(point.tobytes()) / 2**31 - 1 for point in points])
+            return problem.evaluate(points) * (1 + share * errors)
+
+        return replace(problem, evaluate=evaluate, grainy=True)
 
     return altered(base, change)
 

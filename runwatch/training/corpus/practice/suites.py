@@ -5,6 +5,8 @@ suites, and no family is on both sides, not even in an altered form.
 """
 
 from collections.abc import Callable
+from functools import partial
+from itertools import cycle
 
 import numpy as np
 from numpy.random import Generator
@@ -20,10 +22,13 @@ from runwatch.training.corpus.practice import (
     measurements,
 )
 from runwatch.training.corpus.practice.awkward import (
+    in_digits,
+    in_single_precision,
     noisy,
     penalised,
     printed,
     snapped,
+    solved_to,
     walled,
     whole,
 )
@@ -150,11 +155,25 @@ _AWKWARD_TEST = {
     "constrained-heat-exchangers": design.heat_exchangers,
 }
 
+
+def _grainy(applied_suite: dict[str, Family]) -> dict[str, Family]:
+    """Every second problem, with each kind of limited precision in turn."""
+    kinds = {
+        "single": in_single_precision,
+        "six-digit": partial(in_digits, digits=6),
+        "inexact": partial(solved_to, share=1e-6),
+    }
+    chosen = zip(list(applied_suite)[::2], cycle(kinds))
+    return {f"{kind}-{name}": kinds[kind](applied_suite[name]) for name, kind in chosen}
+
+
 SUITES: dict[str, dict[str, Family]] = {
     "applied-validation": _APPLIED_VALIDATION,
     "rugged-validation": RUGGED,
     "awkward-validation": _AWKWARD_VALIDATION,
     "kinked-validation": _KINKED_VALIDATION,
+    "grainy-validation": _grainy(_APPLIED_VALIDATION),
     "applied-test": _APPLIED_TEST,
     "awkward-test": _AWKWARD_TEST,
+    "grainy-test": _grainy(_APPLIED_TEST),
 }
