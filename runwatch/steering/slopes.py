@@ -75,7 +75,7 @@ class Surface:
         if self._probed is None:
             steps = self._steps(self._anchor, value)
             found = self._completed(steps) if self._lead else self._results(self._anchor + steps)
-            self._note_probes(steps, found, value)
+            self._probed = self._noted(steps, found, value)
         (steps, found), n = self._probed, len(place)
         columns = np.column_stack([found.values, _or_none(found.constraints, len(steps))])
         ahead, behind = columns[:n], columns[n:] if self.is_central else self._at_anchor
@@ -124,7 +124,7 @@ class Surface:
             steps = self._steps(anchor, self.best[1])
             found = self._results(anchor + np.vstack([np.zeros(len(place)), steps]))
             beside = None if found.constraints is None else found.constraints[1:]
-            self._note_probes(steps, Results(found.values[1:], beside), found.values.item(0))
+            self._probed = self._noted(steps, Results(found.values[1:], beside), found.values[0])
         else:
             found = self._results(anchor[None])
         value, constraints = found.values.item(0), _or_none(found.constraints, 1)[0]
@@ -136,10 +136,11 @@ class Surface:
             constraints = self._screened(place[None])[0]
         self._value, self._constraints = value, constraints
 
-    def _note_probes(self, steps: Array, found: Results, value: float) -> None:
-        self._probed = steps, found
+    def _noted(self, steps: Array, found: Results, value: float) -> tuple[Array, Results]:
+        """The probes around a place, from which the next strides learn."""
         if self.differences == "strides":
             self.grain.adapt(found.values.reshape(2, -1).sum(axis=0) - 2 * value)
+        return steps, found
 
     def _completed(self, steps: Array) -> Results:
         """The values at `steps`. One of them follows from the others and the lead."""

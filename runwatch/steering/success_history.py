@@ -59,7 +59,8 @@ class SuccessHistory:
         lowest = np.arctan(-self._scales / _SCATTER)[turned]
         angles = lowest + draws[1] * (np.pi / 2 - lowest)
         factors = np.minimum(self._scales[turned] + _SCATTER * np.tan(angles), 1)
-        rates = np.minimum(np.maximum(rng.normal(self._rates[turned], _SCATTER), 0), 1)
+        drawn: Array = rng.normal(self._rates[turned], _SCATTER)
+        rates = drawn.clip(0, 1)
         elite = ranked[(draws[2] * min(2 + int(RULES.elite * size), size)).astype(int)]
         good = ranked[(draws[3] ** RULES.pressure * size).astype(int)]
         other = (good + 1 + (draws[4] * (len(pool) - 1)).astype(int)) % len(pool)

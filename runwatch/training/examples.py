@@ -112,12 +112,11 @@ class Examples(NamedTuple):
 def gain_levels(episode: Episode, at: Array, horizons: Array, scale: Array) -> Array:
     """What happened after the end of a run is unknown, never "no gain"."""
     ends = episode.rows[at, Column.EVALUATIONS, None] + horizons
-    gains = episode.rows[at, Column.BEST, None] - episode.best_at(ends)
+    gains: Array = episode.rows[at, Column.BEST, None] - episode.best_at(ends)
     with np.errstate(all="ignore"):
-        levels = np.minimum(np.log10(gains / scale[:, None]), LEVELS[-1])
-    return np.where(
-        ends > episode.evaluations, np.nan, np.where(levels > LEVELS[0], levels, NO_GAIN)
-    )
+        decades: Array = np.log10(gains / scale[:, None])
+    levels: Array = np.where(decades > LEVELS[0], decades.clip(max=LEVELS[-1]), NO_GAIN)
+    return np.where(ends > episode.evaluations, np.nan, levels)
 
 
 def _draw_horizons(episode: Episode, at: Array, rng: Generator) -> Array:

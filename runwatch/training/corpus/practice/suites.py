@@ -158,7 +158,7 @@ _AWKWARD_TEST = {
 
 def _grainy(applied_suite: dict[str, Family]) -> dict[str, Family]:
     """Every second problem, with each kind of limited precision in turn."""
-    kinds = {
+    kinds: dict[str, Callable[[Family], Family]] = {
         "single": in_single_precision,
         "six-digit": partial(in_digits, digits=6),
         "inexact": partial(solved_to, share=1e-6),
