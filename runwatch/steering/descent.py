@@ -69,6 +69,7 @@ class _Descent:
     def __init__(self, own: Refinement, run: RunState, surface: Surface) -> None:
         self._own, self._run, self._surface = own, run, surface
         self._tally = run.tallies["descent"]
+        self._has_looked = self._tally.is_grainy is False
         self._refined, self._record = run.refined, run.record
         self._tolerance = run.tolerance() or 0.0
         self._values: list[float] = []
@@ -101,14 +102,16 @@ class _Descent:
                 surface.sharpen()
 
     def _look_for_grain(self) -> bool:
-        """Only the first descent that meets trouble looks. Says whether this call found any."""
-        if self._tally.is_grainy is not None or self._leg.is_constrained:
+        """At the first trouble, unless a descent has found none. Says whether this call did."""
+        surface, tally = self._surface, self._tally
+        if self._has_looked or surface.grain.size or self._leg.is_constrained:
             return False
-        self._tally.is_grainy = self._surface.look_for_grain()
-        if self._tally.is_grainy:
+        self._has_looked, is_found = True, surface.look_for_grain()
+        tally.is_grainy = tally.is_grainy or is_found
+        if is_found:
             self._values.clear()
             self._jammed_at = -math.inf
-        return self._tally.is_grainy
+        return is_found
 
     def _verdict(self) -> Outcome:
         """On a place from which no leg gains any more."""
