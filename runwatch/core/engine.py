@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 
 from runwatch.common.checkpoint import picklable_or_none
 from runwatch.common.errors import ModelError
-from runwatch.common.types import Array, Settings
+from runwatch.common.types import Array, Kind, Settings
 from runwatch.core.generation import Generation, Ranked
 from runwatch.core.ledger import Ledger
 from runwatch.core.plan import Plan, Policy, priority
@@ -40,12 +40,14 @@ class Engine:
         plan: Plan,
         model: Model,
         ledger: Ledger,
+        kind: Kind | None,
         on_signal: Callable[[Signal], object] | None = None,
     ) -> None:
         self.host, self.plan, self.ledger = host, plan, ledger
         self.run = RunState(
             model, ledger, plan.terms, plan.actions, plan.owns_convergence, [Search(model)]
         )
+        self.run.kind = kind
         self.listeners: list[Listener] = []
         self.ending = Ending()
         self.final_signal = CONTINUE

@@ -24,8 +24,9 @@ class LiveRun(Engine):
     def __init__(self, host: str, options: Options, plan: Plan, is_binding: bool = True) -> None:
         limit = min(filter(None, [options.budget, plan.evaluation_limit]), default=None)
         ledger = Ledger(bool(options.maximize), limit, is_binding)
-        super().__init__(host, plan, load_model(options.model), ledger, options.on_signal)
-        self.run.kind = options.kind
+        super().__init__(
+            host, plan, load_model(options.model), ledger, options.kind, options.on_signal
+        )
         self.executor = Executor(self)
         self._job: Job[Signal] | None = None
         # Both listeners are slow to import, and most runs have neither.

@@ -130,8 +130,8 @@ class Follower:
             assert reader.layout is not None
             plan = Plan.of([self._policy], frozenset(), Terms())
             ledger = Ledger(reader.maximize, self._budget, is_binding=False)
-            self._engine = Engine(reader.source, plan, self._model, ledger)
-            self._engine.run.kind = self._kind or reader.layout.format.kind
+            kind = self._kind or reader.layout.format.kind
+            self._engine = Engine(reader.source, plan, self._model, ledger, kind)
         batch.show_to(self._engine)
 
     @property

@@ -54,8 +54,7 @@ def replay(
         )
     plan = Plan.of([Observe(stop or Stop())], frozenset(), Terms())
     ledger = Ledger(bool(run.maximize), budget or run.budget, is_binding=False)
-    engine = Engine(run.host, plan, load_model(model), ledger)
-    engine.run.kind = checked_kind(kind) or run.kind
+    engine = Engine(run.host, plan, load_model(model), ledger, checked_kind(kind) or run.kind)
     _show(run, engine)
     is_unfinished = budget is not None and not engine.run.is_spent
     if run.censored:
