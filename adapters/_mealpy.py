@@ -67,6 +67,7 @@ class AnyModel(CountedModel):
         model, run = self.optimizer, self.run
         is_finished = self.original("check_termination")(mode, termination, epoch)
         if mode == "start":
+            self.refuse_constraints()
             self._epochs = min(model.epoch, _limit(model, "max_epoch"))
             if model.mode in model.PARALLEL_MODES:
                 run.ledger.workers = model.n_workers
@@ -94,7 +95,7 @@ class AnyModel(CountedModel):
 
     def mirror(self, population: Population) -> str | None:
         pairs = zip(population.positions, population.values.tolist(), strict=True)
-        return self._end_epoch([Agent(x, Target(value)) for x, value in pairs])
+        return self._end_epoch([self.bare_agent(x, Target(value)) for x, value in pairs])
 
     @contextmanager
     def _resuming(self, problem: Any, seed: Any) -> Iterator[Any]:

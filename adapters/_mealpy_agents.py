@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import mealpy
 import numpy as np
 from mealpy.utils.agent import Agent
+from mealpy.utils.constraints import FeasibilityMixin
 from mealpy.utils.target import Target
 
 from runwatch.hosts import Array, Hook, HostedRun, Population, Space, UnsupportedError, temporarily
@@ -71,6 +72,18 @@ class CountedModel(Hook):
             agent.velocity = speed * agent.velocity
         return agent
 
+    def bare_agent(self, solution: Array, target: Any) -> Any:
+        """One that the model can rank, though it cannot evolve it."""
+        model, agent = self.optimizer, Agent(solution, target)
+        return model._finalize_agent(agent) if isinstance(model, FeasibilityMixin) else agent
+
+    def refuse_constraints(self) -> None:
+        model = self.optimizer
+        if isinstance(model, FeasibilityMixin) and getattr(model.problem, "constraints", None):
+            raise UnsupportedError(
+                "runwatch does not follow constraints in mealpy. Add a penalty to the objective."
+            )
+
     def _batch(self, method: str, argument: Any, size: int) -> list:
         """Workers get the bare model, and their results are counted here."""
         model = self.optimizer
@@ -95,5 +108,5 @@ class CountedModel(Hook):
             outside = float(np.abs(solution - np.clip(solution, problem.lb, problem.ub)).sum())
         value = self.run.count(fitness, solution, outside)
         if ledger.best_x is not before:
-            self.best = Agent(ledger.best_x.copy(), target)
+            self.best = self.bare_agent(ledger.best_x.copy(), target)
         return Target(value) if math.isinf(value) and value != fitness else target

@@ -1,20 +1,20 @@
 import pickle
 import time
 
+import mealpy
 import numpy as np
 import pytest
 
-from runwatch import Reason, report, watch
+from runwatch import Reason, UnsupportedError, report, watch
 from tests.adapters.support import ADAPTIVE, CAUTIOUS, Smaller, Visited, near
 from tests.support import At, Logged, rastrigin, sphere
 
-mealpy = pytest.importorskip("mealpy")
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 SAMPLE = """
     JADE L_SHADE OriginalTLO OriginalTS OriginalMVO LDW_PSO OriginalGWO OriginalWOA OriginalABC
     EliteMultiGA OriginalHS OriginalSA OriginalAEO OriginalCSA OriginalES CMA_ES OriginalICA
-    OriginalSCA OriginalBBO OriginalACOR
+    OriginalSCA OriginalBBO OriginalACOR OriginalFROFI
 """.split()  # noqa: SIM905
 
 
@@ -52,6 +52,13 @@ def test_each_optimizer_keeps_the_contract(name):
     assert solve(name, ADAPTIVE)[1].signals[0].taken
     _, found = solve(name, At("restart", len(values) // 4, population=45))
     assert [signal.taken for signal in found.signals] == [True]
+
+
+def test_constraints_are_refused_before_any_evaluation():
+    objective = Logged(sphere)
+    with pytest.raises(UnsupportedError, match="constraints"):
+        watch(new("OriginalFROFI", 5)).solve(problem(objective, constraints=lambda x: [1 - x[0]]))
+    assert not objective.values
 
 
 @pytest.mark.parametrize("name", ["OriginalTLO", "OriginalTS"])
