@@ -11,6 +11,7 @@ import numpy as np
 import torch
 import typer
 from scipy.optimize import differential_evolution
+from scipy.stats import sem
 from torch.nn.functional import logsigmoid
 from torch.nn.utils.rnn import pad_sequence
 
@@ -111,36 +112,38 @@ def _score_weights(courses: list[Course]) -> np.ndarray:
     return weights.detach().double().numpy().round(3)
 
 
-def fit(courses: list[Course]) -> Ending:
+def fit(courses: list[Course], seeds: int) -> Ending:
+    """A problem's `seeds` courses follow one another."""
     ending = Ending(_score_weights(courses).tolist(), [], [])
     candidates = np.arange(-60, 20, 0.1).round(1)
-    rates = np.array([_outcomes(ending, courses, threshold)[0] for threshold in candidates])
-    # One standard error of caution, and one premature stop more than was seen.
-    bounds = rates + np.sqrt(rates * (1 - rates) / len(courses)) + 1 / len(courses)
-    bounds = np.maximum.accumulate(bounds)
+    premature = np.array([_outcomes(ending, courses, threshold)[0] for threshold in candidates])
+    # One standard error of caution, over problems since their runs go wrong together, and one
+    # premature stop more than was seen.
+    rates = premature.reshape(len(candidates), -1, seeds).mean(axis=2)
+    bounds = np.maximum.accumulate(rates.mean(axis=1) + sem(rates, axis=1) + 1 / len(courses))
     backed = {risk: candidates[bounds <= risk][-1].item() for risk in _RISKS if bounds[0] <= risk}
     return ending._replace(risks=list(backed), thresholds=list(backed.values()))
 
 
-def _outcomes(ending: Ending, courses: list[Course], threshold: float) -> tuple[float, float]:
-    """The share of premature stops, and the geometric mean of the share of the budget spent."""
+def _outcomes(ending: Ending, courses: list[Course], threshold: float) -> np.ndarray:
+    """[2, courses]: whether each is stopped prematurely, and the share of its budget spent."""
     premature, spent = [], []
     for course in courses:
         [stops] = (course.evidence @ ending.weights <= threshold).nonzero()
         premature.append(len(stops) and course.is_premature[stops[0]])
         spent.append(course.evaluations[stops[0]] / course.budget if len(stops) else 1)
-    return float(np.mean(premature)), float(np.exp(np.log(spent).mean()))
+    return np.array([premature, spent], float)
 
 
 def _held_out(courses: list[Course], seeds: int, risk: float) -> tuple[float, float]:
     """The outcomes on problems that the fit has not seen."""
     folds, found = np.arange(len(courses)) // seeds % _FOLDS, []
     for fold in range(_FOLDS):
-        ending = fit(list(compress(courses, folds != fold)))
+        ending = fit(list(compress(courses, folds != fold)), seeds)
         found.append(
             _outcomes(ending, list(compress(courses, folds == fold)), ending.threshold(risk))
         )
-    premature, spent = np.transpose(found)
+    premature, spent = np.hstack(found)
     return premature.mean(), np.exp(np.log(spent).mean())
 
 
@@ -149,7 +152,7 @@ def main(seeds: int = 8, jobs: int = -1) -> None:
     for preset in STEERING:
         tasks = product(validation_fixtures(), [preset], range(seeds))
         courses = [Course(**found) for found in cached("endings", _course, tasks, jobs)]
-        endings[preset] = fit(courses)
+        endings[preset] = fit(courses, seeds)
         rows.append([preset, *(f"{share:.1%}" for share in _held_out(courses, seeds, USUAL_RISK))])
     print_table(
         "Cross-validated, at the default risk", ["preset", "premature", "budget spent"], rows
