@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.paper.graphed_steps import GraphedSteps
 from benchmarks.paper.grid import DE_SETTINGS, Scenario, Study
 from runwatch.common.files import replacing
 from runwatch.common.promise import reach
@@ -140,7 +141,9 @@ def measure(
     """
     experiments = [_Experiment(study, *item) for item in stored.items()]
     tasks = [task for experiment in experiments for task in experiment.tasks.values()]
-    fitted = iter(fitting.fit_networks(tasks, study.schedule, Setup(device=device, folder=work)))
+    steps = GraphedSteps if study.together and device.startswith("cuda") else fitting.plain_steps
+    setup = Setup(device=device, folder=work)
+    fitted = iter(fitting.fit_networks(tasks, study.schedule, setup, steps))
     return [
         experiment.result(
             {name: next(fitted) for name in experiment.tasks},

@@ -70,7 +70,7 @@ class Study(Frozen):
     tested_per_run: int | None = None
     """A random sample of each test run's windows; by default all."""
     together: bool = False
-    """Train all scenarios with as many windows in one process. Processes take turns on a GPU."""
+    """Train all scenarios with as many windows in one process, and on a GPU as one CUDA graph."""
     blocks: tuple[Block, ...] = (Block(),)
 
     @classmethod

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from benchmarks.paper import statistics
 from benchmarks.paper.__main__ import run_study
+from benchmarks.paper.graphed_steps import GraphedSteps
 from benchmarks.paper.grid import Block, Study
 from benchmarks.pflacco_reference import pflacco_features
 from runwatch.encodings import ela
@@ -21,7 +22,6 @@ from runwatch.training.config import Schedule
 from runwatch.training.paper.data import EncodedRun, Windows, split_runs, valid_columns
 from runwatch.training.paper.fitting import Task, fit_networks
 from runwatch.training.paper.network import PaperLstm
-from runwatch.training.paper.steps import Steps
 from runwatch.training.workers import Workers
 from tests.support import ROOT
 
@@ -123,8 +123,9 @@ def test_networks_that_learn_together_each_stop_in_their_own_time(device):
     assert [each.best_epoch for each in fitted] == [1, 20]
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_steps_side_by_side_equal_plain_ones(device):
+@pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
+def test_graphed_steps_equal_plain_ones():
+    device = "cuda"
     torch.manual_seed(0)
     windows, targets = torch.rand(2000, 10, 31, device=device), torch.rand(2000, device=device)
     batches = [*torch.randperm(2000, device=device).split(512)] * 3
@@ -136,8 +137,8 @@ def test_steps_side_by_side_equal_plain_ones(device):
     def loss(network, batch):
         return (network(windows[batch]) - targets[batch]).square().mean()
 
-    optimizer = torch.optim.Adamax(networks.parameters(), capturable=device == "cuda")
-    step = Steps([partial(loss, network) for network in networks], optimizer)
+    optimizer = torch.optim.Adamax(networks.parameters(), capturable=True)
+    step = GraphedSteps([partial(loss, network) for network in networks], optimizer)
     optimizer = torch.optim.Adamax(plain.parameters())
     for batch in batches:
         step(batch)

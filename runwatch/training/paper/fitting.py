@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,6 @@ from runwatch.training.config import Schedule
 from runwatch.training.loop import Setup, remaining_epochs
 from runwatch.training.paper.data import Windows
 from runwatch.training.paper.network import PaperLstm
-from runwatch.training.paper.steps import Steps
 
 _BATCH = 512
 _LEARNING_RATE = 0.001
@@ -86,7 +85,23 @@ class _Learner(nn.Module):
         return Fitted((self.best if self.best_epoch else self.latest).eval(), int(self.best_epoch))
 
 
-def fit_networks(tasks: Sequence[Task], schedule: Schedule, setup: Setup) -> list[Fitted]:
+def plain_steps(
+    losses: Sequence[Callable[[Tensor], Tensor]], optimizer: torch.optim.Optimizer
+) -> Callable[[Tensor], None]:
+    """A function that trains every network on one batch."""
+
+    def step(batch: Tensor) -> None:
+        optimizer.zero_grad()
+        for loss in losses:
+            loss(batch).backward()
+        optimizer.step()
+
+    return step
+
+
+def fit_networks(
+    tasks: Sequence[Task], schedule: Schedule, setup: Setup, steps: Callable = plain_steps
+) -> list[Fitted]:
     """Each stops after a fifth of the epochs without progress, and keeps its best epoch's weights.
 
     The tasks share their batches, so they must have equally many windows.
@@ -101,7 +116,7 @@ def fit_networks(tasks: Sequence[Task], schedule: Schedule, setup: Setup) -> lis
         if not (left := [each for each in learners if done - each.best_epoch < patience]):
             break
         if left != learning:
-            learning, step = left, Steps([learner.loss for learner in left], optimizer)
+            learning, step = left, steps([learner.loss for learner in left], optimizer)
         for batch in learning[0].learned.sample(schedule.windows_per_epoch).split(_BATCH):
             step(batch)
         for learner in learning:

@@ -1,4 +1,4 @@
-"""Gradient steps for small networks. On a GPU, launching their kernels is most of the cost."""
+"""Gradient steps for small networks on a GPU, where launching their kernels is most of the cost."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,11 +6,10 @@ import torch
 from torch import Tensor
 
 
-class Steps:
-    """Each call trains every network on one batch. The networks must share no weights.
+class GraphedSteps:
+    """Each call trains every network on one batch, side by side. They must share no weights.
 
-    On a GPU they run side by side, and the first step is recorded as a CUDA graph. Later batches
-    of its size replay it.
+    The first step is recorded as a CUDA graph, and later batches of its size replay it.
     """
 
     def __init__(
@@ -20,12 +19,6 @@ class Steps:
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self, batch: Tensor) -> None:
-        if not batch.is_cuda:
-            self._optimizer.zero_grad()
-            for loss in self._losses:
-                loss(batch).backward()
-            self._optimizer.step()
-            return
         with torch.cuda.device(batch.device):
             if self._graph is None:
                 self._record(batch)
