@@ -25,7 +25,6 @@ from benchmarks.fitting.common import (
 from benchmarks.league.runs import budget_for
 from benchmarks.league.suites import Fixture
 from runwatch import Action, RunState, report, watch
-from runwatch.common.promise import USUAL_RISK
 from runwatch.policies._evidence import ENDINGS_FILE, Ending, Evidence, gather
 
 _RISKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
@@ -116,7 +115,7 @@ def fit(courses: list[Course], seeds: int) -> Ending:
     """A problem's `seeds` courses follow one another."""
     ending = Ending(_score_weights(courses).tolist(), [], [])
     candidates = np.arange(-60, 20, 0.1).round(1)
-    premature = np.array([_outcomes(ending, courses, threshold)[0] for threshold in candidates])
+    premature = np.array([_premature(ending, courses, threshold) for threshold in candidates])
     # One standard error of caution, over problems since their runs go wrong together, and one
     # premature stop more than was seen.
     rates = premature.reshape(len(candidates), -1, seeds).mean(axis=2)
@@ -125,26 +124,19 @@ def fit(courses: list[Course], seeds: int) -> Ending:
     return ending._replace(risks=list(backed), thresholds=list(backed.values()))
 
 
-def _outcomes(ending: Ending, courses: list[Course], threshold: float) -> np.ndarray:
-    """[2, courses]: whether each is stopped prematurely, and the share of its budget spent."""
-    premature, spent = [], []
-    for course in courses:
-        [stops] = (course.evidence @ ending.weights <= threshold).nonzero()
-        premature.append(len(stops) and course.is_premature[stops[0]])
-        spent.append(course.evaluations[stops[0]] / course.budget if len(stops) else 1)
-    return np.array([premature, spent], float)
+def _premature(ending: Ending, courses: list[Course], threshold: float) -> list[bool]:
+    stops = ((course.evidence @ ending.weights <= threshold).nonzero()[0] for course in courses)
+    return [c.is_premature[at[:1]].any() for c, at in zip(courses, stops, strict=True)]
 
 
-def _held_out(courses: list[Course], seeds: int, risk: float) -> tuple[float, float]:
-    """The outcomes on problems that the fit has not seen."""
+def _held_out(courses: list[Course], seeds: int, risks: list[float]) -> np.ndarray:
+    """For each risk, the share of premature stops on problems that the fit has not seen."""
     folds, found = np.arange(len(courses)) // seeds % _FOLDS, []
     for fold in range(_FOLDS):
         ending = fit(list(compress(courses, folds != fold)), seeds)
-        found.append(
-            _outcomes(ending, list(compress(courses, folds == fold)), ending.threshold(risk))
-        )
-    premature, spent = np.hstack(found)
-    return premature.mean(), np.exp(np.log(spent).mean())
+        unseen = list(compress(courses, folds == fold))
+        found.append([_premature(ending, unseen, ending.threshold(risk)) for risk in risks])
+    return np.hstack(found).mean(axis=1)
 
 
 def main(seeds: int = 8, jobs: int = -1) -> None:
@@ -152,11 +144,14 @@ def main(seeds: int = 8, jobs: int = -1) -> None:
     for preset in STEERING:
         tasks = product(validation_fixtures(), [preset], range(seeds))
         courses = [Course(**found) for found in cached("endings", _course, tasks, jobs)]
-        endings[preset] = fit(courses, seeds)
-        rows.append([preset, *(f"{share:.1%}" for share in _held_out(courses, seeds, USUAL_RISK))])
-    print_table(
-        "Cross-validated, at the default risk", ["preset", "premature", "budget spent"], rows
-    )
+        ending = fit(courses, seeds)
+        rates = _held_out(courses, seeds, ending.risks)
+        # Where unseen problems fare worse than a risk, it gets the threshold of a smaller one.
+        thresholds = np.interp(ending.risks, np.maximum(ending.risks, rates), ending.thresholds)
+        endings[preset] = ending._replace(thresholds=thresholds.round(1).tolist())
+        pairs = zip(ending.risks, rates, strict=True)
+        rows += [[preset, risk, f"{rate:.1%}"] for risk, rate in pairs]
+    print_table("Cross-validated, before correction", ["preset", "risk", "premature"], rows)
     stored = {preset: ending._asdict() for preset, ending in endings.items()}
     ENDINGS_FILE.write_text(json.dumps(stored, indent=1) + "\n")
 
