@@ -5,6 +5,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import matplotlib.backends.backend_agg  # noqa: F401 (it cannot load after minionpy)
 import pytest
 from hypothesis import HealthCheck, settings
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg  # It cannot load after minionpy.
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -35,4 +36,4 @@ if __name__ == "__main__":
         axes.legend(frameon=False, loc="upper left", fontsize=8)
     panels[0].set_ylabel("Targets reached")
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
-    figure.savefig("docs/league.png", dpi=100)
+    FigureCanvasAgg(figure).print_figure("docs/league.png", dpi=100)
