@@ -115,7 +115,7 @@ def fit(courses: list[Course], seeds: int) -> Ending:
     """A problem's `seeds` courses follow one another."""
     ending = Ending(_score_weights(courses).tolist(), [], [])
     candidates = np.arange(-60, 20, 0.1).round(1)
-    premature = np.array([_premature(ending, courses, threshold) for threshold in candidates])
+    premature = _premature(ending, courses, candidates)
     # One standard error of caution, over problems since their runs go wrong together, and one
     # premature stop more than was seen.
     rates = premature.reshape(len(candidates), -1, seeds).mean(axis=2)
@@ -124,9 +124,13 @@ def fit(courses: list[Course], seeds: int) -> Ending:
     return ending._replace(risks=list(backed), thresholds=list(backed.values()))
 
 
-def _premature(ending: Ending, courses: list[Course], threshold: float) -> list[bool]:
-    stops = ((course.evidence @ ending.weights <= threshold).nonzero()[0] for course in courses)
-    return [c.is_premature[at[:1]].any() for c, at in zip(courses, stops, strict=True)]
+def _premature(ending: Ending, courses: list[Course], thresholds: np.ndarray) -> np.ndarray:
+    """[thresholds, courses]. A course that is never stopped is not premature."""
+    found = []
+    for course in courses:
+        stops = np.maximum.accumulate(-(course.evidence @ ending.weights)).searchsorted(-thresholds)
+        found.append(np.append(course.is_premature, False)[stops])
+    return np.transpose(found)
 
 
 def _held_out(courses: list[Course], seeds: int, risks: list[float]) -> np.ndarray:
@@ -135,7 +139,7 @@ def _held_out(courses: list[Course], seeds: int, risks: list[float]) -> np.ndarr
     for fold in range(_FOLDS):
         ending = fit(list(compress(courses, folds != fold)), seeds)
         unseen = list(compress(courses, folds == fold))
-        found.append([_premature(ending, unseen, ending.threshold(risk)) for risk in risks])
+        found.append(_premature(ending, unseen, np.array([*map(ending.threshold, risks)])))
     return np.hstack(found).mean(axis=1)
 
 

@@ -22,7 +22,7 @@ _POINTS = np.array([0, 0.7, 1.9, 2.6, 4.1, 5])
 _HARMLESS_IN_A_VALUE, _HARMLESS_IN_A_RISE = 1e-11, 1e-4
 _STALE = 0.03
 """Most grain is in proportion to the value, so it is measured again at this share of it."""
-_SHORTEST, _LONGEST = 1e-13, 0.03
+SHORTEST_STEP, _LONGEST_STEP = 1e-13, 0.03
 _MOST_CHANGE = 5
 
 
@@ -56,12 +56,12 @@ class Grain:
         """`bends` are the second differences over the present strides."""
         factors = np.sqrt(RULES.clearance * self.size / (np.abs(bends) + self.size))
         factors = np.fmin(np.fmax(factors, 1 / _MOST_CHANGE), _MOST_CHANGE)  # Also for a failure.
-        self.strides = (self.strides * factors).clip(_SHORTEST, _LONGEST)
+        self.strides = (self.strides * factors).clip(SHORTEST_STEP, _LONGEST_STEP)
 
     def step_along_a_kink(self, steepness: float) -> float:
         """As short as will show the slope, since a longer one would reach across the kink."""
         step = RULES.kink_clearance * self.size / (steepness or 1)
-        return min(max(step, _SHORTEST), _LONGEST)
+        return min(max(step, SHORTEST_STEP), _LONGEST_STEP)
 
 
 def _scatter(values: Array) -> float:

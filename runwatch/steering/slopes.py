@@ -9,10 +9,10 @@ import numpy as np
 
 from runwatch.common.types import Array
 from runwatch.core.state import RunState
-from runwatch.steering.grain import Grain
+from runwatch.steering.grain import SHORTEST_STEP, Grain
 from runwatch.steering.job import Results
 
-_FORWARD_STEP, _CENTRAL_STEP, _SMALLEST_STEP = 1e-8, 1e-6, 1e-13
+_FORWARD_STEP, _CENTRAL_STEP = 1e-8, 1e-6
 _STEP_AT_A_KINK = 1e-10
 """A longer one would soon reach across it."""
 _MARGIN = 3
@@ -159,7 +159,7 @@ class Surface:
             return self.grain.step_along_a_kink(max(list(self.steepness)[-3:]))
         usual = _CENTRAL_STEP if self.is_central else _FORWARD_STEP
         usual = _STEP_AT_A_KINK if self.is_kinked else usual
-        return max(usual * min(1.0, abs(value) / self._spread) ** 0.25, _SMALLEST_STEP)
+        return max(usual * min(1.0, abs(value) / self._spread) ** 0.25, SHORTEST_STEP)
 
     def _steps(self, place: Array, value: float) -> Array:
         size = self.grain.strides if self.differences == "strides" else self._step_size(value)

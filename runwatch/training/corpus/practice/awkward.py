@@ -3,13 +3,14 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
 from runwatch.common.types import Array
 from runwatch.training.corpus.practice.family import Family
-from runwatch.training.corpus.problem import Problem
+from runwatch.training.corpus.problem import Objective, Problem
 
 
 def altered(base: Family, change: Callable[[Problem], Problem]) -> Family:
@@ -49,44 +50,31 @@ def printed(base: Family, decimals: int) -> Family:
     return altered(base, change)
 
 
-def in_single_precision(base: Family) -> Family:
+def grainy(base: Family, coarsened: Callable[[Objective, Array], Array]) -> Family:
+    """`coarsened` takes the exact objective and points, and gives values with few valid digits."""
+
+    def change(problem: Problem) -> Problem:
+        return replace(problem, evaluate=partial(coarsened, problem.evaluate), grainy=True)
+
+    return altered(base, change)
+
+
+def in_single_precision(exact: Objective, points: Array) -> Array:
     """As a model on a GPU takes its variables and gives its value."""
-
-    def rounded(numbers: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return numbers.astype(np.float32).astype(float)
-
-    def change(problem: Problem) -> Problem:
-        return replace(
-            problem, evaluate=lambda x: rounded(problem.evaluate(rounded(x))), grainy=True
-        )
-
-    return altered(base, change)
+    values = exact(points.astype(np.float32).astype(float))
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32).astype(float)
 
 
-def in_digits(base: Family, digits: int) -> Family:
-    """The value is read from a program's output, which has that many significant digits."""
-
-    def change(problem: Problem) -> Problem:
-        def evaluate(points: Array) -> Array:
-            return np.array([float(f"{value:.{digits}g}") for value in problem.evaluate(points)])
-
-        return replace(problem, evaluate=evaluate, grainy=True)
-
-    return altered(base, change)
+def in_six_digits(exact: Objective, points: Array) -> Array:
+    """As a program prints its value."""
+    return np.array([float(f"{value:.6g}") for value in exact(points)])
 
 
-def solved_to(base: Family, share: float) -> Family:
-    """An inner solver leaves an error of up to `share`, which is the same at the same point."""
-
-    def change(problem: Problem) -> Problem:
-        def evaluate(points: Array) -> Array:
-            errors = np.array([zlib.crc32(point.tobytes()) / 2**31 - 1 for point in points])
-            return problem.evaluate(points) * (1 + share * errors)
-
-        return replace(problem, evaluate=evaluate, grainy=True)
-
-    return altered(base, change)
+def solved_to_a_millionth(exact: Objective, points: Array) -> Array:
+    """An inner solver leaves an error, which is the same at the same point."""
+    errors = np.array([zlib.crc32(point.tobytes()) / 2**31 - 1 for point in points])
+    return exact(points) * (1 + 1e-6 * errors)
 
 
 def snapped(base: Family, steps: int) -> Family:

@@ -5,7 +5,6 @@ suites, and no family is on both sides, not even in an altered form.
 """
 
 from collections.abc import Callable
-from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -22,13 +21,14 @@ from runwatch.training.corpus.practice import (
     measurements,
 )
 from runwatch.training.corpus.practice.awkward import (
-    in_digits,
+    grainy,
     in_single_precision,
+    in_six_digits,
     noisy,
     penalised,
     printed,
     snapped,
-    solved_to,
+    solved_to_a_millionth,
     walled,
     whole,
 )
@@ -158,13 +158,13 @@ _AWKWARD_TEST = {
 
 def _grainy(applied_suite: dict[str, Family]) -> dict[str, Family]:
     """Every second problem, with each kind of limited precision in turn."""
-    kinds: dict[str, Callable[[Family], Family]] = {
+    kinds = {
         "single": in_single_precision,
-        "six-digit": partial(in_digits, digits=6),
-        "inexact": partial(solved_to, share=1e-6),
+        "six-digit": in_six_digits,
+        "inexact": solved_to_a_millionth,
     }
     chosen = zip(list(applied_suite)[::2], cycle(kinds))
-    return {f"{kind}-{name}": kinds[kind](applied_suite[name]) for name, kind in chosen}
+    return {f"{kind}-{name}": grainy(applied_suite[name], kinds[kind]) for name, kind in chosen}
 
 
 SUITES: dict[str, dict[str, Family]] = {
