@@ -79,7 +79,6 @@ def test_the_api_reference_has_every_public_name(module):
 
 def test_the_table_of_hosts_is_what_the_adapters_declare():
     pytest.importorskip("pygmo")
-    pytest.importorskip("mealpy")
     from runwatch.adapters.__main__ import capability_table
 
     assert capability_table() in PAGES["hosts.md"].read_text("utf-8")

@@ -181,7 +181,7 @@ def optuna(call):
 
 
 def mealpy(call, family, name, **options):
-    mealpy = pytest.importorskip("mealpy")
+    import mealpy
 
     def objective(x):
         call.callback()

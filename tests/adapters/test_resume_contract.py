@@ -87,7 +87,8 @@ def test_workers_that_cannot_be_followed_are_refused():
         es.optimize(objective, n_jobs=2)
     with ThreadPoolExecutor(2) as pool, pytest.raises(UnsupportedError, match="executor"):
         attach(ng.optimizers.DE(2, budget=99)).minimize(objective, pool)
-    mealpy = pytest.importorskip("mealpy")
+    import mealpy
+
     problem = {"obj_func": objective, "bounds": mealpy.FloatVar([0], [1]), "log_to": None}
     with pytest.raises(UnsupportedError, match='mode "thread"'):
         attach(mealpy.DE.OriginalDE(5, 10)).solve(problem, "thread", 2, seed=1)

@@ -22,7 +22,7 @@ loops = pytest.mark.parametrize("loop", LOOPS.values(), ids=LOOPS)
 
 @pytest.mark.parametrize("kind", checkpoint.KINDS)
 def test_every_kind_is_a_class_that_is_saved(kind):
-    pytest.importorskip(kind.split()[0] if kind.startswith(("pygmo", "mealpy")) else "runwatch")
+    pytest.importorskip("pygmo" if kind.startswith("pygmo") else "runwatch")
     assert resolve_name(f"runwatch.{checkpoint.KINDS[kind]}") in dispatch_table
 
 

@@ -31,7 +31,7 @@ UNDER_WAY = [
 
 
 def load(name):
-    if name.startswith(("pygmo", "mealpy")):
+    if name.startswith("pygmo"):
         pytest.importorskip(name)
     Path("recording.db").write_bytes(FILES["recording.db"])
     return pickle.loads(FILES[f"{name}.pickle"])

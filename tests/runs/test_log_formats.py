@@ -114,7 +114,7 @@ def test_deaps_logbook(maximize, capsys):
 
 
 def test_mealpys_log(caplog):
-    mealpy = pytest.importorskip("mealpy")
+    import mealpy
 
     bounds = mealpy.FloatVar(lb=[-5] * 2, ub=[5] * 2)
     problem = {"obj_func": sphere, "bounds": bounds}
