@@ -31,7 +31,8 @@ def test_any_point_becomes_valid_and_a_valid_one_stays(variables, rng):
 
 @given(st.integers(1, 30), rngs)
 def test_a_sample_has_one_point_in_each_slice_of_the_start_region(count, rng):
-    space = Space([-np.inf, 0], [np.inf, 1004], start=([1000, 1000], [1002, 2000]))
+    # Both have bounds of either sign. A variable of one sign is also sliced by its logarithm.
+    space = Space([-np.inf, -1], [np.inf, 1004], start=([1000, 1000], [1002, 2000]))
     slices = np.floor((space.sample(count, rng) - 1000) / [2, 4] * count)
     assert np.sort(slices, axis=0).T.tolist() == [list(range(count))] * 2
 
