@@ -49,6 +49,25 @@ def test_targets_and_baselines_by_hand():
     assert windows.features.nbytes == Windows.of([run, run], 1, 2, None).features.nbytes
 
 
+@given(st.lists(st.integers(0, 1), min_size=9, max_size=40), st.integers(1, 4))
+def test_a_window_stands_only_for_those_that_equal_it(steps, window):
+    levels = np.cumsum([*steps, *[0] * 9]).astype(np.float32)
+    windows = Windows.of([EncodedRun(levels[:, None], -levels)] * 2, window, 2, None)
+    first = windows.first_alike()
+    assert np.array_equal(windows.inputs(first), windows.inputs(np.arange(len(first))))
+    assert first[-1] == first[-2]
+
+
+def test_reading_equal_windows_once_leaves_outputs_and_gradients_as_they_are():
+    network, windows, copies = PaperLstm(5), torch.rand(3, 4, 5), torch.tensor([2, 0, 2, 1, 2])
+    found = []
+    for arguments in (windows, copies), (windows[copies],):
+        torch.manual_seed(0)
+        outputs = network(*arguments)
+        found.append((outputs, torch.autograd.grad(outputs.sum(), list(network.parameters()))))
+    torch.testing.assert_close(*found)
+
+
 @given(st.integers(3, 1000))
 def test_splits_are_of_whole_runs_and_cover_them_all(count):
     splits = split_runs(count, np.random.default_rng(0))
@@ -179,7 +198,7 @@ def test_bergmann_hommel():
 def test_the_study_can_express_the_whole_grid_and_resumes_a_part(epochs, tmp_path):
     assert Study.read(ROOT / "benchmarks/paper/whole.toml").model_count() == 14_880
     assert Study.read(ROOT / "benchmarks/paper/settled.toml").model_count() == 9
-    assert Study.read(ROOT / "benchmarks/paper/settled-iela.toml").model_count() == 1
+    assert Study.read(ROOT / "benchmarks/paper/settled-iela.toml").model_count() == 3
     block = Block(
         settings=(7,),
         functions=(9, 1),

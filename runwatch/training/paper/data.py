@@ -95,6 +95,12 @@ class Windows:
     def inputs(self, chosen: Array) -> Array:
         return self.features[self.ends[chosen, None] + self.offsets]
 
+    def first_alike(self) -> Array:
+        """For each window, the first of the equal ones in a row that it belongs to."""
+        changes = np.r_[0, (self.features[1:] != self.features[:-1]).any(axis=1).cumsum()]
+        is_new = np.r_[True, changes[self.ends[1:]] > changes[self.ends[:-1] + 1 - self.window]]
+        return np.flatnonzero(is_new)[is_new.cumsum() - 1]
+
     def baselines(self, training_mean: float) -> dict[str, Array]:
         """Section 4.5.1, and the forecast of no gain."""
         totals = np.cumsum(self.features[:, -1], dtype=float)

@@ -41,9 +41,14 @@ class _OnDevice:
     def __init__(self, windows: Windows, setup: Setup) -> None:
         arrays = windows.features, windows.ends, windows.targets, windows.offsets
         self.features, self.ends, self.targets, self.offsets = map(setup.tensor, arrays)
+        self._first_alike = setup.tensor(windows.first_alike())
 
-    def inputs(self, chosen: Tensor) -> Tensor:
-        return self.features[self.ends[chosen, None] + self.offsets]
+    def outputs(self, network: PaperLstm, chosen: Tensor) -> Tensor:
+        """A stalled run repeats its window, which a processor need read only once."""
+        copies = None
+        if chosen.is_cpu and not network.is_shuffling:
+            chosen, copies = self._first_alike[chosen].unique(return_inverse=True)
+        return network(self.features[self.ends[chosen, None] + self.offsets], copies)
 
     def sample(self, count: int | None) -> Tensor:
         return torch.randperm(len(self.ends), device=self.ends.device)[:count]
@@ -51,7 +56,7 @@ class _OnDevice:
     @torch.no_grad()
     def predict(self, network: PaperLstm, chosen: Tensor) -> Tensor:
         network.eval()
-        return torch.cat([network(self.inputs(part)) for part in chosen.split(_WINDOWS_AT_ONCE)])
+        return torch.cat([self.outputs(network, part) for part in chosen.split(_WINDOWS_AT_ONCE)])
 
 
 class _Learner(nn.Module):
@@ -70,7 +75,7 @@ class _Learner(nn.Module):
         self._error = functional.mse_loss if task.loss == "mse" else functional.l1_loss
 
     def loss(self, batch: Tensor) -> Tensor:
-        predictions = self.latest.train()(self.learned.inputs(batch))
+        predictions = self.learned.outputs(self.latest.train(), batch)
         return self._error(predictions, self.learned.targets[batch]) + self.latest.penalty()
 
     def validate(self, epoch: int) -> None:

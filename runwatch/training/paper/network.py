@@ -30,12 +30,18 @@ class PaperLstm(nn.Module):
             nn.Linear(second, 1),
         )
 
-    def forward(self, window: Tensor) -> Tensor:
-        if self._members and self.training:
+    @property
+    def is_shuffling(self) -> bool:
+        return bool(self._members) and self.training
+
+    def forward(self, window: Tensor, copies: Tensor | None = None) -> Tensor:
+        """With `copies`, a prediction for each window that it lists, under its own dropout."""
+        if self.is_shuffling:
             members = window[..., :-1].unflatten(2, (self._members, -1))
             order = torch.rand_like(members[..., :1]).argsort(dim=2).expand_as(members)
             window = torch.cat([members.gather(2, order).flatten(2), window[..., -1:]], dim=2)
-        return self.dense(self.memory(window)[0][:, -1]).squeeze(1)
+        state = self.memory(window)[0][:, -1]
+        return self.dense(state if copies is None else state.index_select(0, copies)).squeeze(1)
 
     def penalty(self) -> Tensor:
         kernel = self.memory.get_parameter("weight_ih_l0")
