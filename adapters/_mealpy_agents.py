@@ -59,7 +59,7 @@ class CountedModel(Hook):
     def evaluated(self, points: Array) -> list:
         model = self.optimizer
         if not self.run.run.space.is_plain:  # type: ignore[union-attr]
-            points = map(model.problem.correct_solution, points)  # type: ignore[assignment]
+            points = map(model.problem.correct_solution, points)
         if model.mode in model.PARALLEL_MODES:
             return self.update_target_for_population([Agent(x) for x in points])
         return [Agent(x, self.get_target(x)) for x in points]

@@ -116,8 +116,8 @@ class SolverDriver:
         self.calls += 1
         return self.run.count(value, x, self._violation(x))
 
-    def _many(self, _: object, points: Iterable[Array]) -> Any:
-        points = np.asarray(points)
+    def _many(self, _: object, members: Iterable[Array]) -> Any:
+        points = np.asarray(members)
         if self._map is map:
             return list(map(self._one, points))
         self.run.reserve(len(points))

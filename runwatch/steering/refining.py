@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -69,7 +70,7 @@ class Refiner:
                     run.refined, run.best_refinement = lowest, own
             engine.reconsider(limits_only=True)
             points = advanced(job, results)
-        _conclude(own, points, run)
+        _conclude(own, cast(Outcome, points), run)
 
 
 def _begin(signal: Signal, method: str, run: RunState, rng: np.random.Generator) -> Refinement:

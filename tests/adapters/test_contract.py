@@ -183,7 +183,8 @@ def test_a_fault_in_reading_costs_nothing_but_the_watching(host, monkeypatch):
 
 @hosts()
 def test_a_flat_objective_ends_without_a_budget(host):
-    _, values, found = run(host, "stop", 400, lambda x: 7.0, {"size": 6})
+    generations = 400 if host is HOSTS["cmaes"] else 100  # Only its own rule ends that loop.
+    _, values, found = run(host, "stop", generations, lambda x: 7.0, {"size": 6})
     assert found.reason in (Reason.BUDGET, Reason.HOST)
     assert found.evaluations == len(values)
 
