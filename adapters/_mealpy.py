@@ -19,18 +19,20 @@ from runwatch.hosts import (
     Population,
     Start,
     TunableHook,
+    UnsupportedError,
     declare,
     saved,
     temporarily,
 )
 
 _STEPS = ("solve", "before_initialization", "before_main_loop", "check_termination")
+_RENEWALS = ("set_parameters", "_new_with_parameters")
 _TERMINATION = "mealpy's termination"
 
 
 @saved
 class AnyModel(CountedModel):
-    methods = (*_STEPS, *CountedModel.methods)
+    methods = (*_STEPS, *_RENEWALS, *CountedModel.methods)
     _start: Start | None
     tunable: ClassVar[dict[str, str]] = {}
 
@@ -61,6 +63,14 @@ class AnyModel(CountedModel):
             model.history.list_global_best_fit[-1:] = [self.best.target.fitness]
         return model.g_best
 
+    def set_parameters(self, parameters: Any) -> None:
+        self.original("set_parameters")(parameters)
+        self.install()  # It has replaced every attribute of the model.
+
+    def _new_with_parameters(self, parameters: dict) -> Any:
+        """`Tuner` and `Multitask` run such copies."""
+        return self.attach(self.original("_new_with_parameters")(parameters), self.watcher)
+
     def check_termination(
         self, mode: str = "start", termination: Any = None, epoch: Any = None
     ) -> Any:
@@ -73,7 +83,6 @@ class AnyModel(CountedModel):
                 run.ledger.workers = model.n_workers
                 advice = 'Its course depends on which worker ends first. Use "single" or "swarm".'
                 run.refuse_resume(f'mealpy\'s mode "{model.mode}"', advice)
-            self._expect(self._epochs + 1, model.pop_size)
             return None
         if not run.run.generations or not run.ledger.is_steered:
             self._expect(self._epochs - epoch, (run.ledger.evaluations - self._opening) / epoch)
@@ -115,8 +124,10 @@ class AnyModel(CountedModel):
         self._clock = time.perf_counter()
 
     def before_initialization(self, starting_solutions: Any = None) -> None:
-        may_shrink = bool(self.tunable) and starting_solutions is None
-        self.optimizer.pop_size = self.run.open(self.optimizer.pop_size, may_shrink)
+        model, may_shrink = self.optimizer, bool(self.tunable) and starting_solutions is None
+        self._users_size = self._users_size or model.pop_size  # Some take it from the problem.
+        self._expect(self._epochs + 1, model.pop_size)
+        model.pop_size = self.run.open(model.pop_size, may_shrink)
         self.original("before_initialization")(starting_solutions)
 
     def before_main_loop(self) -> None:
@@ -126,7 +137,7 @@ class AnyModel(CountedModel):
     def _resize(self, size: int) -> None:
         """With all that the constructor derives from the size."""
         model = self.optimizer
-        if size != model.pop_size:
+        if size not in (None, model.pop_size) and "pop_size" in model.parameters:
             twin = vars(type(model)(**model.parameters | {"pop_size": size}))
             derived = twin.keys() - vars(mealpy.Optimizer()).keys() - model.parameters.keys()
             vars(model).update({name: twin[name] for name in derived}, pop_size=size)
@@ -203,9 +214,17 @@ def _has_schedule(kind: type) -> bool:
     return any("epoch" in each.__code__.co_names for each in methods if hasattr(each, "__code__"))
 
 
+def _has_one_task(model: Any) -> bool:
+    if isinstance(model, mealpy.MFEA.OriginalMFEA):
+        raise UnsupportedError(
+            f"mealpy's {type(model).__name__} solves several tasks at once; runwatch follows one."
+        )
+    return isinstance(model, mealpy.Optimizer)
+
+
 _adapter = partial(declare, resumes=True, oldest=("mealpy", "3.2"))
 ADAPTERS = [
     _adapter("mealpy's OriginalDE", lambda model: type(model) is mealpy.DE.OriginalDE, Evolution),
     _adapter("mealpy's OriginalPSO", lambda model: type(model) is mealpy.PSO.OriginalPSO, Swarm),
-    _adapter("other mealpy optimizers", mealpy.Optimizer, AnyModel),
+    _adapter("other mealpy optimizers", _has_one_task, AnyModel),
 ]

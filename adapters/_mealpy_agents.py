@@ -58,9 +58,11 @@ class CountedModel(Hook):
 
     def evaluated(self, points: Array) -> list:
         model = self.optimizer
+        # mealpy starts a pool for each batch, which a single point is not worth.
+        is_pooled = model.mode in model.PARALLEL_MODES and len(points) > 1
         if not self.run.run.space.is_plain:  # type: ignore[union-attr]
             points = map(model.problem.correct_solution, points)
-        if model.mode in model.PARALLEL_MODES:
+        if is_pooled:
             return self.update_target_for_population([Agent(x) for x in points])
         return [Agent(x, self.get_target(x)) for x in points]
 

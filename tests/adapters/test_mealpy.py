@@ -161,3 +161,30 @@ def test_near_restarts_with_integers():
     bounds = [mealpy.IntegerVar(-5, 5), mealpy.FloatVar(-5.0, 5.0)]
     model.solve(problem(lambda x: objective([round(x[0]), x[1]]), bounds=bounds), seed=0)
     assert objective.distance_after_restart(report(model)) < 0.02
+
+
+def test_new_parameters_and_the_copies_of_a_tuner_stay_watched():
+    objective, model = Logged(rastrigin), watch(new("OriginalDE", 50), budget=100)
+    model.set_parameters({"wf": 0.6})
+    model.solve(problem(objective), seed=0)
+    assert model.wf == 0.6
+    assert len(objective.values) == report(model).evaluations == 100
+    tuner = mealpy.Tuner(model, {"wf": [0.5, 0.7]})
+    tuner.execute(problem(objective), n_trials=1, verbose=False)
+    assert len(objective.values) == 300
+
+
+@pytest.mark.parametrize("name", ["OriginalNelderMead", "OriginalSAMSO", "OriginalL2SMEA"])
+def test_a_size_that_comes_from_the_problem(name):
+    kind, seen = mealpy.get_all_optimizers(verbose=False)[name], []
+    for policy in None, "observe", At("restart", 5, population=200):
+        objective, model = Logged(rastrigin), kind(epoch=6)
+        (watch(model, policy) if policy else model).solve(problem(objective), seed=0)
+        seen.append(objective.values)
+    assert seen[0] == seen[1]
+    assert (report(model).evaluations, report(model).notes) == (len(seen[2]), ())
+
+
+def test_several_tasks_are_refused():
+    with pytest.raises(UnsupportedError, match="several tasks"):
+        watch(new("OriginalMFEAII", 5))
