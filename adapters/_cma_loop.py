@@ -10,12 +10,23 @@ import cma
 import numpy as np
 
 from runwatch.adapters._cma_strategy import StrategyDriver, penalty_behind, unpenalised
-from runwatch.hosts import Array, HostedRun, Population, Reason, UnsupportedError, Watcher, saved
+from runwatch.hosts import (
+    Array,
+    HostedRun,
+    Population,
+    Reason,
+    UnsupportedError,
+    Watcher,
+    saved,
+    temporarily,
+)
+
+_LOOP = "optimize", "ask", "ask_and_eval", "tell2", "stop", "disp"  # `tell` calls `tell2`.
 
 
 @saved
 class Strategy(StrategyDriver):
-    methods = "optimize", "ask", "ask_and_eval", "tell2", "stop", "disp"  # `tell` calls `tell2`.
+    methods = (*_LOOP, "feed_for_resume", "set_popsize")
 
     def __init__(self, optimizer: Any, watcher: Watcher) -> None:
         super().__init__(optimizer, watcher)
@@ -131,6 +142,21 @@ class Strategy(StrategyDriver):
     def disp(self, *args: Any, **kwargs: Any) -> Any:
         return self.optimizer if self._is_sidelined else self.original("disp")(*args, **kwargs)
 
+    def feed_for_resume(self, *args: Any, **kwargs: Any) -> None:
+        """An earlier run's generations are pycma's alone, like those from before `watch`."""
+        es, (iterations, evaluations, size) = self.optimizer, self._before
+        iterations, evaluations = iterations - es.countiter, evaluations - es.countevals
+        with temporarily(es, ask=self.original("ask"), tell2=self.original("tell2")):
+            self.original("feed_for_resume")(*args, **kwargs)
+        self._before = iterations + es.countiter, evaluations + es.countevals, size
+
+    def set_popsize(self, *args: Any, **kwargs: Any) -> None:
+        """As many iterations are left as before, at the new size."""
+        self.original("set_popsize")(*args, **kwargs)
+        (iterations, evaluations, old), new = self._before, self.optimizer.popsize
+        spent = self.monitor.ledger.evaluations if self.monitor else 0
+        self._before = iterations + spent / old - spent / new, evaluations, new
+
     def see_through(self, penalty: Any) -> None:
         if penalty and self.watcher.options.maximize:
             raise UnsupportedError(
@@ -160,7 +186,7 @@ class Strategy(StrategyDriver):
     def _budget(self) -> float | None:
         opts, (iterations, evaluations, size) = self.optimizer.opts, self._before
         most = opts["maxiter"]
-        by_iterations = (math.ceil(most) - iterations) * size if most < math.inf else most
+        by_iterations = round((math.ceil(most) - iterations) * size) if most < math.inf else most
         return max(min(by_iterations, opts["maxfevals"] - evaluations, self._limit), 0)
 
     def _has_room(self, run: HostedRun) -> bool:

@@ -274,3 +274,31 @@ def test_a_checkpoint_leaves_out_the_penalised_objective_and_finds_it_again():
     es = pickle.loads(pickle.dumps(loop(strategy("stop", maxiter=5), penalised, penalised.update)))
     es.opts.set({"maxiter": 50})
     assert report(loop(es, penalised, penalised.update)).best_value == penalised.best_feas.f
+
+
+@pytest.mark.parametrize("policy", ["observe", "stop", "auto"])
+def test_a_fed_history_gives_pycma_its_state_and_counts_against_its_limits(policy):
+    points = []
+    earlier = loop(strategy(None, maxiter=20), lambda x: points.append(x) or rastrigin(x))
+    fed, bare = (strategy(each, maxiter=30) for each in (policy, None))
+    for es in fed, bare:
+        np.random.seed(1)
+        es.feed_for_resume(points, list(map(rastrigin, points)))
+    assert (fed.countiter, fed.sigma, *fed.mean) == (20, bare.sigma, *bare.mean)
+    objective = Logged(rastrigin)
+    found = report(loop(fed, objective))
+    assert found.evaluations == len(objective.values) <= found.budget == 10 * earlier.popsize
+    assert fed.result.fbest <= earlier.result.fbest
+
+
+@pytest.mark.skipif(not hasattr(cma.CMA, "set_popsize"), reason="needs a newer pycma")
+@pytest.mark.parametrize("after", [0, 4])
+def test_the_budget_follows_a_new_population_size(after):
+    def grow(es):
+        if es.countiter == after:
+            es.set_popsize(30)
+
+    es, objective = strategy("observe", maxiter=10, popsize=7), Logged(rastrigin)
+    grow(es)
+    found = report(loop(es, objective, grow))
+    assert found.budget == len(objective.values) == 7 * after + 30 * (10 - after)
