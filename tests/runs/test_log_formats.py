@@ -155,6 +155,34 @@ def test_optunas_storage_and_table_with_constraints_and_a_metric_name():
         assert (found.best_value, found.evaluations, found.maximize) == (best, 12, True)
 
 
+def test_optunas_other_tables_keep_their_constraints_or_are_refused():
+    optuna = pytest.importorskip("optuna", minversion="5")
+
+    def objective(trial):
+        x = trial.suggest_float("x", -5, 5)
+        trial.set_constraint("low", 2 - x)
+        return x * x
+
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    study.optimize(objective, 20)
+    table = study.trials_dataframe(("number", "value", "constraints", "state"))
+    assert replayed(table.to_csv()).best_value == study.best_value > table["value"].min()
+    with pytest.raises(RunFileError, match="multi_index"):
+        replayed(study.trials_dataframe(multi_index=True).to_csv())
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("Finished with value: {0}, and the best has value: {0}", "--pattern"),
+        ("loss={0} cost={0}", "--value-column loss or cost"),
+    ],
+)
+def test_the_advice_for_ambiguous_fields_can_be_followed(line, advice):
+    with pytest.raises(RunFileError, match=advice):
+        replayed("".join(f"{line.format(9 - step)}\n" for step in range(9)))
+
+
 def test_nevergrads_logger_reordered_and_cut():
     import nevergrad as ng
 

@@ -163,9 +163,12 @@ def _place(names: Sequence[str], role: str, given: str | None, usual: Sequence[s
         places = [place for place, name in enumerate(names) if name in tier.split()]
         if len(places) > 1:
             both = " and ".join(repr(names[place]) for place in places)
-            numbers = " or ".join(str(place + 1) for place in places)
+            # Fields of the form name=value can be chosen only by their names.
+            choices = " or ".join(
+                names[p] if names.count(names[p]) == 1 else str(p + 1) for p in places
+            )
             raise ValueError(
-                f"{both} could each be the {role} column. Choose with --{role}-column {numbers}."
+                f"{both} could each be the {role} column. Choose with --{role}-column {choices}."
             )
         if places:
             return places[0]

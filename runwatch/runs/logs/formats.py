@@ -120,7 +120,7 @@ FORMATS = (
         "optuna",
         r"(?i)^(?=.*\bnumber\b)(?=.*\bstate\b)(?=.*\bvalue)",
         value="value(_.+)?",
-        violations="system_attrs_constraints.*",
+        violations="(system_attrs_)?constraints.*",
         state="state",
     ),
     Format(
@@ -137,6 +137,13 @@ FORMATS = (
     ),
 )
 
-SEVERAL_OBJECTIVES = re.compile(
-    r'^\s*n_gen\s*\|.*n_nds|"#losses#1"|\bnumber\b.*\bvalues_\w+.*\bvalues_\w+.*\bstate\b'
-)
+REFUSED = {
+    r'^\s*n_gen\s*\|.*n_nds|"#losses#1"|\bnumber\b.*\bvalues_\w+.*\bvalues_\w+.*\bstate\b': (
+        "this run has several objectives; runwatch follows one."
+    ),
+    r"\bnumber\b.*\b(system_attrs|constraints,constraints),.*\bstate\b": (
+        "this table of optuna's has a header of two rows, which hides its constraints. "
+        "Write it without multi_index=True."
+    ),
+}
+"""Lines that show a log which cannot be followed, and why not."""

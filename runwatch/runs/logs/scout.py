@@ -1,5 +1,6 @@
 """Find a log's format and columns in its first lines."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from runwatch.common.errors import RunFileError
 from runwatch.runs.logs import records
 from runwatch.runs.logs.columns import Columns, names_a_value
-from runwatch.runs.logs.formats import FORMATS, PLAIN, SEVERAL_OBJECTIVES, Format
+from runwatch.runs.logs.formats import FORMATS, PLAIN, REFUSED, Format
 from runwatch.runs.logs.layout import Layout, roles_in
 from runwatch.runs.logs.numbers import is_number, number
 from runwatch.runs.logs.table import SPACES, Table, fits, header_names, split
@@ -58,9 +59,9 @@ class Scout:
             given = Format(PLAIN.host, self._columns.pattern, "pattern")
             return self._as_records(given, parse, self._count) if parse(line) else None
         line = line[:_SEARCHED_WIDTH] if not line.lstrip().startswith("{") else line
-        if SEVERAL_OBJECTIVES.search(line):
-            cause = "this run has several objectives; runwatch follows one."
-            raise fault(self._source, self._count, cause)
+        for signature, cause in REFUSED.items():
+            if re.search(signature, line):
+                raise fault(self._source, self._count, cause)
         found = self._declared(line) or self._table(line) or self._named_values(line)
         self._above = line
         return found
@@ -158,9 +159,17 @@ class Scout:
         names = sorted(name for name, _ in fields)
         for first, earlier in self._records:
             if earlier == names and first > self._count - LINES_KEPT:
+                self._refuse_a_repeated_value(names, first)
                 return self._as_records(PLAIN, parse, first)
         self._records.append((self._count, names))
         return None
+
+    def _refuse_a_repeated_value(self, names: list[str], line: int) -> None:
+        """Unlike a table's columns, fields have no numbers to choose by."""
+        for name in names:
+            if names.count(name) > 1 and names_a_value([name], self._columns):
+                advice = r"Describe the line with --pattern 'text (?P<value>\S+)'."
+                raise fault(self._source, line, f"several fields are called {name!r}. {advice}")
 
     def _recent_headers(self) -> Iterator[_Header]:
         """The latest comes first, since a title may name a value too."""
