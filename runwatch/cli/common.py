@@ -40,6 +40,8 @@ def with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
     def run(*args: Any, **kwargs: Any) -> None:
         try:
             return command(*args, **kwargs)
+        except BrokenPipeError:
+            raise  # typer ends quietly, as a command before `head` should.
         except (RunwatchError, ValueError, OSError) as error:
             print_error(error)
         raise typer.Exit(1)
