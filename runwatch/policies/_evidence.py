@@ -18,6 +18,10 @@ from runwatch.policies._restart import heading_for
 ENDINGS_FILE = shipped("steering") / "endings.json"
 _FEWEST_VARIABLES = 4
 """Too few of the problems behind the weights are smaller to trust them there."""
+OPEN_SHARE = 0.4
+"""Of the risk, where restarts will look beyond the start region. The thresholds were calibrated
+in boxes that hold the optimum. `benchmarks.fitting.open_spaces` chose this.
+"""
 
 
 class Evidence(NamedTuple):
@@ -63,6 +67,11 @@ class Ending(NamedTuple):
 def ending_for(run: RunState) -> Ending:
     """With restarts, a stop is measured against the steered run; without, against the bare one."""
     return _endings()["auto" if Action.RESTART in run.actions else "fast"]
+
+
+def threshold_for(run: RunState, risk: float) -> float:
+    looks_further = Action.RESTART in run.actions and run.space is not None and run.space.is_open
+    return ending_for(run).threshold(risk * OPEN_SHARE if looks_further else risk)
 
 
 def gather(run: RunState, tolerance: float) -> Evidence | None:

@@ -59,11 +59,10 @@ class Stop:
         tolerance = run.tolerance(self.atol, self.rtol)
         if tolerance is None or (evidence := _evidence.gather(run, tolerance)) is None:
             return None
-        ending = _evidence.ending_for(run)
-        threshold = ending.threshold(self._risk(run))
+        threshold = _evidence.threshold_for(run, self._risk(run))
         stall = -run.evaluations * math.expm1(-evidence.stall)
         stays_at_zero = threshold > -math.inf and 2 * stall >= run.evaluations and has_vanished(run)
-        if ending.doubt(evidence) > threshold and not stays_at_zero:
+        if _evidence.ending_for(run).doubt(evidence) > threshold and not stays_at_zero:
             return None
         message = f"the last {stall:,.0f} evaluations gained less than {tolerance:.3g}"
         is_converged = stays_at_zero or evidence.agree > 0 or _has_gathered(run, tolerance)
@@ -113,7 +112,7 @@ class Stop:
         return is_refined and (Action.RESTART not in run.actions or self._is_agreement_backed(run))
 
     def _is_agreement_backed(self, run: RunState) -> bool:
-        return _evidence.ending_for(run).threshold(self._risk(run)) > -math.inf
+        return _evidence.threshold_for(run, self._risk(run)) > -math.inf
 
     def _is_backed(self, run: RunState) -> bool:
         if self._goes_by_agreement(run):
