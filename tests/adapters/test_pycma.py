@@ -304,10 +304,11 @@ def test_the_budget_follows_a_new_population_size(after):
     assert found.budget == len(objective.values) == 7 * after + 30 * (10 - after)
 
 
-def test_without_bounds_two_descents_that_agree_do_not_end_auto():
-    def dimpled(x):
-        return float(np.sum((x - 1.2) ** 2 + 3 - 3 * np.cos(3 * (x - 1.2)))) + 5
-
-    runs = [loop(strategy("auto", seed=seed, maxfevals=2500), dimpled) for seed in range(11, 20)]
-    assert [report(es).best_value for es in runs] == pytest.approx([5] * len(runs), abs=1e-3)
-    assert Reason.CONVERGED in [report(es).reason for es in runs]
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_without_bounds_auto_wants_more_tries_that_agree(seed):
+    boxed, unbounded = (
+        report(loop(strategy("auto", seed=seed, **bounds), sphere))
+        for bounds in ({"bounds": [-1, 5]}, {})
+    )
+    assert boxed.reason is unbounded.reason is Reason.CONVERGED
+    assert boxed.evidence.agreeing < unbounded.evidence.agreeing
