@@ -11,6 +11,9 @@ from runwatch.common.types import Array
 from runwatch.core.scales import Scales
 from runwatch.model.rules import RULES
 
+_HAIR = 1e-12
+"""Of a bound's size. Many objectives fail exactly on a bound, as log(p) and log(1 - p) do."""
+
 
 @saved
 class Space:
@@ -75,16 +78,23 @@ class Space:
 
     @cached_property
     def scales(self) -> Scales:
-        return Scales(np.array([self.lower, self.upper]), np.array(self.start), self.continuous)
+        return self._scales(self.continuous)
 
     @cached_property
     def linear_scales(self) -> Scales:
+        return self._scales(np.zeros(self.dimension, bool))
+
+    @cached_property
+    def _inside(self) -> Array:
+        """The bounds, each moved inward by a hair where its variable is continuous."""
         bounds = np.array([self.lower, self.upper])
-        return Scales(bounds, np.array(self.start), np.zeros(self.dimension, bool))
+        sizes = np.minimum(np.where(bounds == 0, 1, np.abs(bounds)), self.width)
+        margins = np.maximum(_HAIR * sizes, np.abs(np.spacing(bounds.clip(-1e300, 1e300))))
+        return bounds + [[1], [-1]] * np.where(self.continuous, margins, 0)
 
     def valid(self, points: Array) -> Array:
-        """These points, clipped to the bounds, rounded and repaired."""
-        points = np.minimum(np.maximum(points, self.lower), self.upper)
+        """These points, clipped to just inside the bounds, rounded and repaired."""
+        points = np.minimum(np.maximum(points, self._inside[0]), self._inside[1])
         if self.is_plain:
             return points
         points = np.where(self.whole, np.round(points), points)
@@ -105,3 +115,8 @@ class Space:
         return np.where(
             by_decades & self.continuous & (self.width > 0), self.scales.decode(shares), even
         )
+
+    def _scales(self, may_be_log: Array) -> Scales:
+        scales = Scales(np.array([self.lower, self.upper]), np.array(self.start), may_be_log)
+        scales.lower, scales.upper = scales.encode(self._inside)
+        return scales

@@ -241,3 +241,13 @@ def test_fast_ends_soon_in_single_precision():
     result = solve(GRAINY["single precision"], BOX * 3, rng=0)
     assert result.fun < 1 + 1e-6
     assert result.nfev < 4000
+
+
+@pytest.mark.parametrize("policy", ["fast", "auto"])
+@pytest.mark.parametrize("seed", range(4))
+def test_an_objective_may_fail_exactly_on_a_bound(policy, seed):
+    def surprise(p):
+        return -math.log(p[0] ** 7 * (1 - p[0]) ** 3) - math.log(p[1] ** 2 * (1 - p[1]) ** 8)
+
+    result = watch(differential_evolution, policy)(surprise, [(0, 1)] * 2, rng=seed, polish=False)
+    assert result.x == pytest.approx([0.7, 0.2], abs=1e-3)
