@@ -54,6 +54,8 @@ class _Flight:
         is_drawn = optimizer.init_pos is None and not optimizer.pos_history
         if (size := run.open(len(swarm.position), is_drawn)) < len(swarm.position):
             self._pending = partial(self._place, swarm.position[:size], swarm.velocity[:size])
+        if np.isfinite(swarm.best_cost):  # As in pyswarms, an earlier call's best still stands.
+            run.count(run.sign * swarm.best_cost, swarm.best_pos, is_free=True)
         with ExitStack() as stack, run, temporarily(optimizer, **hooks):
             self._pool = processes and stack.enter_context(multiprocessing.Pool(processes))
             stack.callback(self._hand_back)
@@ -160,10 +162,11 @@ class _Flight:
 
 class _ContinuousFlight(_Flight):
     def space(self) -> Space:
-        bounds, size = self.optimizer.bounds, self.optimizer.dimensions
+        optimizer = self.optimizer
+        bounds, size, clamp = optimizer.bounds, optimizer.dimensions, optimizer.velocity_clamp
         lower, upper = (np.broadcast_to(side, size) for side in bounds or (-np.inf, np.inf))
-        # Where all began at one value, pyswarms' first velocities spread them by up to 1.
-        margin = 0.5 * (np.ptp(self._first, axis=0) == 0)
+        # However close the particles begin, their first velocities scatter them this far.
+        margin = 1 if clamp is None else np.abs(clamp).max(axis=0)
         is_boxed = np.isfinite(lower) & np.isfinite(upper)
         filled = self._first.min(axis=0) - margin, self._first.max(axis=0) + margin
         return Space(lower, upper, start=tuple(np.where(is_boxed, [lower, upper], filled)))

@@ -84,7 +84,7 @@ def test_without_bounds_a_restart_begins_near_the_users_start(ps):
     start, objective = 1000 + np.random.rand(10, 2) * [1, 0], Batches()
     swarm = watch(ps.single.GlobalBestPSO(10, 2, OPTIONS, init_pos=start), At("restart", 50))
     swarm.optimize(objective, 10, verbose=False, centre=1000)
-    assert np.abs(objective.points[5] - 1000).max() <= 1
+    assert 1 < np.abs(objective.points[5] - 1000).max() <= 2
     assert np.ptp(objective.points[5], axis=0).min() > 0.5
 
 
@@ -113,3 +113,13 @@ def test_a_run_without_a_finite_cost_ends(ps):
     swarm = watch(ps.single.GlobalBestPSO(10, 2, OPTIONS), "auto")
     assert swarm.optimize(lambda x: np.full(len(x), np.nan), 9, verbose=False)[0] == np.inf
     assert report(swarm).non_finite == report(swarm).evaluations > 70
+
+
+@pytest.mark.parametrize("policy", ["stop", "fast", "auto"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_second_call_keeps_the_best_of_the_first(ps, policy, sign):
+    swarm = watch(ps.single.GlobalBestPSO(12, 2, OPTIONS, BOUNDS), policy, maximize=sign < 0)
+    first, _ = swarm.optimize(lambda points: sign * bowl(points), 30, verbose=False)
+    swarm.swarm.position = np.random.uniform(-5, -4, (12, 2))
+    second, position = swarm.optimize(lambda points: sign * bowl(points), 2, verbose=False)
+    assert sign * first >= sign * second == bowl(position[None])[0]
