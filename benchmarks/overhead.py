@@ -24,6 +24,7 @@ from tests.adapters import hosts
 _REPEATS = 7
 _PAIRS = 31
 _RESTARTS = 3000
+_FIXED_CALLS = 200
 _PROBLEMS = (1, 3, 8, 10, 15, 21)
 _GENERATIONS = {"nevergrad": 60, "optuna": 30}
 _DEFAULT_SIZES = {"scipy": 150, "scipy-vectorized": 150, "pymoo-de": 100, "mealpy-de": 100}
@@ -144,14 +145,22 @@ class _OverruledStop(Stop):
 
 
 class _Stopwatch:
-    """Notes the CPU time, evaluations and refinements at each restart, until it has enough."""
+    """Notes the CPU time and evaluations at each restart, until it has enough.
+
+    It also times a fixed job, which shows how fast the machine was just then.
+    """
 
     def __init__(self) -> None:
-        self.laps: list[tuple[float, int, int]] = []
+        self.laps: list[tuple[float, float, int]] = []
+        self._fixed_job = 0.0
 
     def decide(self, run: RunState) -> Signal | None:
         if len(run.searches) > len(self.laps):
-            self.laps.append((time.process_time(), run.evaluations, len(run.refinements)))
+            start = time.process_time()
+            for _ in range(_FIXED_CALLS):
+                _ripples(np.ones((2, 6)))
+            self._fixed_job += (now := time.process_time()) - start
+            self.laps.append((now - self._fixed_job, self._fixed_job, run.evaluations))
         return Signal(Action.STOP) if len(self.laps) > _RESTARTS else None
 
 
@@ -171,10 +180,10 @@ def report_restarts() -> None:
         clock = _Stopwatch()
         solve = watch(differential_evolution, [*policies, clock], atol=1, record=record)
         solve(_ripples, [(-30, 30)] * 2, maxiter=10**8, rng=0, **settings)
-        seconds, evaluations, _ = np.diff(clock.laps[::tenth], axis=0)[[0, -1]].T
-        each = [*(1e3 * seconds / tenth), *(1e6 * seconds / evaluations)]
-        rows.append([name, f"{clock.laps[-1][2]:,}", *(f"{figure:.1f}" for figure in each)])
-    header = "policy", "refinements", "ms, first", "ms, last", "us per evaluation, first", "last"
+        seconds, fixed, evaluations = np.diff(clock.laps[::tenth], axis=0)[[0, -1]].T
+        growth = (np.divide(*(each / fixed)[::-1]) for each in (seconds, seconds / evaluations))
+        rows.append([name, f"{1e3 * seconds[0] / tenth:.1f}", *(f"{x:.2f}" for x in growth)])
+    header = "policy", "ms, first", "last over first, at equal speed", "for each evaluation"
     print_table(f"A restart in the first and the last tenth of {_RESTARTS:,}", header, rows)
 
 
