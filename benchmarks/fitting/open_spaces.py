@@ -1,8 +1,10 @@
-"""The caution that "auto" needs without bounds: `python -m benchmarks.fitting.open_spaces`.
+"""The caution that a stop needs without bounds: `python -m benchmarks.fitting.open_spaces`.
 
-pycma runs on BBOB from a random start, with a small step and with the usual one.
+Hosts run on BBOB from a random start, around which they spread little or as much as is usual.
 """
 
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import cma
@@ -11,14 +13,18 @@ import typer
 
 from benchmarks.common import cached, geometric_mean, print_table
 from benchmarks.fitting.common import STEERING
-from runwatch import Action, RunState, Stop, report, watch
+from benchmarks.league.entrants import usual_swarm
+from runwatch import Action, Report, RunState, Stop, report, watch
 from runwatch.common.promise import USUAL_RISK
+from runwatch.common.types import Array
 from runwatch.policies._evidence import OPEN_SHARE
-from runwatch.training.corpus.problem import bbob
+from runwatch.training.corpus.hosts import Tap
+from runwatch.training.corpus.problem import Problem, bbob
 
 _SHARES = 1, 0.7, 0.5, 0.4, 0.2
-_FUNCTIONS, _DIMENSIONS, _STEPS = range(1, 25), (2, 3, 5), (0.5, 2)
+_FUNCTIONS, _DIMENSIONS, _SPREADS = range(1, 25), (2, 3, 5), (0.5, 2)
 _EVALUATIONS_PER_VARIABLE = 1000
+_PARTICLES = 20
 
 
 class _Noting:
@@ -38,32 +44,54 @@ class _Noting:
             self.stops.append((run.evaluations, run.lowest - signal.tolerance))
 
 
-def _outcome(function: int, dimension: int, step: float, seed: int) -> dict:
-    problem, noting = bbob(function, dimension), _Noting()
-    rng = np.random.default_rng([function, dimension, seed])
-    budget = _EVALUATIONS_PER_VARIABLE * dimension
-    options = {"seed": int(rng.integers(1, 2**31)), "maxfevals": budget, "verbose": -9}
-    strategy = cma.CMAEvolutionStrategy(rng.uniform(-4, 4, dimension), step, options)
-    watch(strategy, [noting, *STEERING["auto"]])
+def _pycma(attach: Callable, problem: Problem, start: Array, spread: float, seed: int) -> Report:
+    options = {"seed": seed, "maxfevals": _EVALUATIONS_PER_VARIABLE * len(start), "verbose": -9}
+    strategy = attach(cma.CMAEvolutionStrategy(start, spread, options))
     while not strategy.stop():
         points = strategy.ask()
         strategy.tell(points, problem.evaluate(np.array(points)).tolist())
-    whole = report(strategy)
-    rows = [(True, whole.best_value < level, spent) for spent, level in noting.stops]
+    return report(strategy)
+
+
+def _pyswarms(attach: Callable, problem: Problem, start: Array, spread: float, seed: int) -> Report:
+    np.random.seed(seed)
+    cloud = np.random.normal(start, spread, (_PARTICLES, len(start)))
+    swarm = attach(usual_swarm(*cloud.shape, init_pos=cloud))
+    iterations = _EVALUATIONS_PER_VARIABLE * len(start) // _PARTICLES
+    swarm.optimize(problem.evaluate, iterations, verbose=False)
+    return report(swarm)
+
+
+_HOSTS = {"pycma": _pycma, "pyswarms": _pyswarms}
+
+
+def _outcome(
+    preset: str, host: str, function: int, dimension: int, spread: float, seed: int
+) -> dict:
+    rng, noting = np.random.default_rng([function, dimension, seed]), _Noting()
+    own_seed, start = int(rng.integers(1, 2**31)), rng.uniform(-4, 4, dimension)
+
+    def run(*policies: object) -> Report:
+        attach = partial(watch, policy=list(policies))
+        return _HOSTS[host](attach, bbob(function, dimension), start, spread, own_seed)
+
+    whole = run(noting, *STEERING[preset])
+    reference = whole if preset == "auto" else run(Tap())  # As each preset's promise means it.
+    rows = [(True, reference.best_value < level, spent) for spent, level in noting.stops]
     return {"rows": rows + [(False, False, whole.evaluations)] * (len(_SHARES) - len(rows))}
 
 
-def main(seeds: int = 2, jobs: int = -1) -> None:
-    tasks = product(_FUNCTIONS, _DIMENSIONS, _STEPS, range(seeds))
-    runs = [run["rows"] for run in cached("open-spaces", _outcome, tasks, jobs)]
-    rows = [
-        [share, f"{stopped.mean():.0%}", f"{premature.mean():.1%}", f"{geometric_mean(spent):,.0f}"]
-        for share, (stopped, premature, spent) in zip(
-            _SHARES, np.transpose(runs, (1, 2, 0)), strict=True
-        )
-    ]
-    header = "share of the risk", "stopped", "premature", "evaluations"
-    print_table(f"{len(runs)} runs at the usual risk", header, rows)
+def main(seeds: int = 1, jobs: int = -1) -> None:
+    for preset, host in product(STEERING, _HOSTS):
+        tasks = product([preset], [host], _FUNCTIONS, _DIMENSIONS, _SPREADS, range(seeds))
+        runs = [run["rows"] for run in cached("open-spaces", _outcome, tasks, jobs)]
+        columns = zip(_SHARES, np.transpose(runs, (1, 2, 0)), strict=True)
+        rows = [
+            [share, f"{stopped.mean():.0%}", f"{early.mean():.1%}", f"{geometric_mean(spent):,.0f}"]
+            for share, (stopped, early, spent) in columns
+        ]
+        header = "share of the risk", "stopped", "premature", "evaluations"
+        print_table(f'{len(runs)} runs of {host} under "{preset}"', header, rows)
 
 
 if __name__ == "__main__":

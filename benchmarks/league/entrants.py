@@ -61,15 +61,18 @@ def _scipy_with_workers(problem: Counted, budget: int, seed: int, watch: Watch) 
     scipy_de(problem, budget, seed, solve, workers=_Pool(problem).map, updating="deferred")
 
 
-def _pyswarms(counted: Counted, budget: int, seed: int, watch: Watch) -> None:
-    """pyswarms has no defaults, so it gets 30 particles and the usual constriction constants."""
+def usual_swarm(size: int, dimension: int, **settings: Any) -> Any:
+    """pyswarms has no defaults, so it gets the usual constriction constants."""
     os.environ["LOG_CFG"] = str(Path(__file__).with_name("pyswarms-logging.yaml"))
     from pyswarms.single import GlobalBestPSO
 
+    return GlobalBestPSO(size, dimension, {"w": 0.729, "c1": 1.494, "c2": 1.494}, **settings)
+
+
+def _pyswarms(counted: Counted, budget: int, seed: int, watch: Watch) -> None:
     np.random.seed(seed)
     problem, size = counted.penalised(), 30
-    options = {"w": 0.729, "c1": 1.494, "c2": 1.494}
-    swarm = GlobalBestPSO(size, problem.dimension, options, (problem.lower, problem.upper))
+    swarm = usual_swarm(size, problem.dimension, bounds=(problem.lower, problem.upper))
     watch(swarm).optimize(problem.evaluate, -(-budget // size), verbose=False)
 
 

@@ -18,9 +18,9 @@ from runwatch.policies._restart import heading_for
 ENDINGS_FILE = shipped("steering") / "endings.json"
 _FEWEST_VARIABLES = 4
 """Too few of the problems behind the weights are smaller to trust them there."""
-OPEN_SHARE = 0.4
-"""Of the risk, where restarts will look beyond the start region. The thresholds were calibrated
-in boxes that hold the optimum. `benchmarks.fitting.open_spaces` chose this.
+OPEN_SHARE = 0.2
+"""Of the risk, where the optimum may lie beyond the start region. The thresholds were calibrated
+in boxes that hold it. `benchmarks.fitting.open_spaces` chose this.
 """
 
 
@@ -70,8 +70,8 @@ def ending_for(run: RunState) -> Ending:
 
 
 def threshold_for(run: RunState, risk: float) -> float:
-    looks_further = Action.RESTART in run.actions and run.space is not None and run.space.is_open
-    return ending_for(run).threshold(risk * OPEN_SHARE if looks_further else risk)
+    is_open = run.space is not None and run.space.is_open
+    return ending_for(run).threshold(risk * OPEN_SHARE if is_open else risk)
 
 
 def gather(run: RunState, tolerance: float) -> Evidence | None:
