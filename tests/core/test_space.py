@@ -60,3 +60,13 @@ def test_only_free_real_variables_have_a_slope():
 def test_no_bounds_need_a_region_to_start_in():
     with pytest.raises(ValueError, match="region to start in"):
         Space([0], [np.inf])
+
+
+@given(st.lists(st.floats(-1e30, 1e30), min_size=2, max_size=2))
+def test_clipped_points_lie_a_hair_inside_the_bounds(ends):
+    lower, upper = sorted(ends)
+    low, high = Space([lower], [upper]).valid(np.array([[-np.inf], [np.inf]])).ravel()
+    rounding = 2 * np.spacing(max(map(abs, ends)))
+    assert lower <= low <= high <= upper
+    assert max(low - lower, upper - high) <= 1e-12 * (upper - lower) + rounding
+    assert (lower < low and high < upper) or upper - lower <= rounding
