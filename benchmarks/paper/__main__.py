@@ -62,7 +62,11 @@ def print_results(results: dict[Scenario, dict]) -> None:
             scope = f"F{s.functions[0]}"
         epochs = {f"best epoch of {name}": epoch for name, epoch in result["best epochs"].items()}
         label = f"DE {s.setting}, D {s.dimension}, w {s.window}, f {s.horizon}, {scope}"
-        cells[label].append(result["errors"] | epochs)
+        cell = cells[label]
+        if cell and scope.startswith("F"):  # Several blocks may train on one function.
+            cell[0] |= result["errors"] | epochs
+        else:
+            cell.append(result["errors"] | epochs)
     names = list(dict.fromkeys(name for cell in cells.values() for name in cell[0]))
     rows = [
         [

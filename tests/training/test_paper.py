@@ -198,7 +198,7 @@ def test_bergmann_hommel():
 def test_the_study_can_express_the_whole_grid_and_resumes_a_part(epochs, tmp_path):
     assert Study.read(ROOT / "benchmarks/paper/whole.toml").model_count() == 14_880
     assert Study.read(ROOT / "benchmarks/paper/settled.toml").model_count() == 9
-    assert Study.read(ROOT / "benchmarks/paper/settled-iela.toml").model_count() == 3
+    assert Study.read(ROOT / "benchmarks/paper/settled-part.toml").model_count() == 4
     block = Block(
         settings=(7,),
         functions=(9, 1),
