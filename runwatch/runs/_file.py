@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -42,16 +42,16 @@ _JOBS = (
 _NUMBER = np.dtype("<f8")
 
 
-def sqlite_address(path: PurePath, mode: str) -> str:
+def sqlite_address(file_uri: str, mode: str) -> str:
     """SQLite refuses a URI that names a host, so a Windows share goes into the URI's path."""
-    uri = urlsplit(path.as_uri())
+    uri = urlsplit(file_uri)
     return f"file://{f'//{uri.netloc}' if uri.netloc else ''}{uri.path}?mode={mode}"
 
 
 @contextmanager
 def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]:
     """A connection for one short job, so that threads, processes and readers can take turns."""
-    address = sqlite_address(path.absolute(), "rwc" if write else "rw")
+    address = sqlite_address(path.absolute().as_uri(), "rwc" if write else "rw")
     try:
         connection = sqlite3.connect(
             address, timeout=_WAIT_FOR_OTHER_WRITERS, isolation_level=None, uri=True

@@ -167,8 +167,11 @@ def test_optunas_other_tables_keep_their_constraints_or_are_refused():
     study.optimize(objective, 20)
     table = study.trials_dataframe(("number", "value", "constraints", "state"))
     assert replayed(table.to_csv()).best_value == study.best_value > table["value"].min()
-    with pytest.raises(RunFileError, match="multi_index"):
-        replayed(study.trials_dataframe(multi_index=True).to_csv())
+    for separator in ",;\t":
+        with pytest.raises(RunFileError, match="multi_index"):
+            replayed(study.trials_dataframe(multi_index=True).to_csv(sep=separator))
+    table = study.trials_dataframe(("number", "value", "constraints", "state"), multi_index=True)
+    assert replayed(table.to_csv(sep=";")).best_value == study.best_value
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,7 @@ REFUSED = {
     r'^\s*n_gen\s*\|.*n_nds|"#losses#1"|\bnumber\b.*\bvalues_\w+.*\bvalues_\w+.*\bstate\b': (
         "this run has several objectives; runwatch follows one."
     ),
-    r"\bnumber\b.*\b(system_attrs|constraints,constraints),.*\bstate\b": (
+    r"(?i)\bnumber\b.*\b(system_attrs|constraints\W+constraints)\b.*\bstate\b": (
         "this table of optuna's has a header of two rows, which hides its constraints. "
         "Write it without multi_index=True."
     ),

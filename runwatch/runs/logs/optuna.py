@@ -27,7 +27,8 @@ _TRIALS = """
 def read_studies(path: Path) -> list[Run] | None:
     """A run for each study with a complete trial, or None if the database is not optuna's."""
     try:
-        with closing(sqlite3.connect(sqlite_address(path.absolute(), "rw"), uri=True)) as database:
+        address = sqlite_address(path.absolute().as_uri(), "rw")
+        with closing(sqlite3.connect(address, uri=True)) as database:
             if not database.execute("PRAGMA table_info(study_directions)").fetchall():
                 return None
             runs = []
