@@ -166,6 +166,7 @@ class Steered(Watched):
         algorithm.pop, runner = infills, algorithm.problem.elementwise_runner
         run.ledger.workers = count_workers(getattr(runner, "starmap", getattr(runner, "n_jobs", 1)))
         may_shrink = hasattr(self, "load") and callable(algorithm.initialization.sampling)
+        may_shrink = may_shrink and self._budget() > self._origin[1]  # Or nothing would follow.
         if (size := run.open(self._origin[1], may_shrink)) == self._origin[1]:
             return infills
         self._resize(size)

@@ -78,3 +78,12 @@ def test_pymoo_replaces_a_failed_member_of_a_warm_start():
     Evaluator().eval(problem, members)[0].F = np.array([np.nan])
     result = minimize(problem, watch(DE(SIZE, sampling=members)), ("n_gen", 4), seed=0)
     assert np.isfinite(result.pop.get("F")).all()
+
+
+def test_a_single_generation_keeps_its_size():
+    from pymoo.algorithms.soo.nonconvex.de import DE
+    from pymoo.optimize import minimize
+    from pymoo.problems import get_problem
+
+    result = minimize(get_problem("sphere"), watch(DE(100), "auto"), ("n_gen", 1), seed=1)
+    assert report(result).evaluations == 100
