@@ -54,19 +54,22 @@ def _store_errors(result: Path, *task: Any) -> None:
     shutil.rmtree(work, ignore_errors=True)
 
 
-def print_results(results: dict[Scenario, dict]) -> None:
-    cells = defaultdict(list)
+def _cells(results: dict[Scenario, dict]) -> dict[str, list[dict]]:
+    """For each column of the table, the errors on each of its functions."""
+    are_few = len({s.functions for s in results}) < _FEWEST_SCENARIOS
+    found: dict[str, dict] = defaultdict(lambda: defaultdict(dict))
     for s, result in results.items():
         scope = "general" if len(s.functions) > 1 else "personalised"
-        if len(s.functions) == 1 and len(results) < _FEWEST_SCENARIOS:
+        if len(s.functions) == 1 and are_few:
             scope = f"F{s.functions[0]}"
         epochs = {f"best epoch of {name}": epoch for name, epoch in result["best epochs"].items()}
         label = f"DE {s.setting}, D {s.dimension}, w {s.window}, f {s.horizon}, {scope}"
-        cell = cells[label]
-        if cell and scope.startswith("F"):  # Several blocks may train on one function.
-            cell[0] |= result["errors"] | epochs
-        else:
-            cell.append(result["errors"] | epochs)
+        found[label][s.functions] |= result["errors"] | epochs
+    return {label: list(by_functions.values()) for label, by_functions in found.items()}
+
+
+def print_results(results: dict[Scenario, dict]) -> None:
+    cells = _cells(results)
     names = list(dict.fromkeys(name for cell in cells.values() for name in cell[0]))
     rows = [
         [

@@ -19,8 +19,8 @@ class Scales:
     A rate between 1e-6 and 10 then moves as readily from 1e-5 to 1e-4 as from 1 to 10.
     """
 
-    def __init__(self, bounds: Array, region: Array, continuous: Array) -> None:
-        """`bounds` and `region` have a lower and an upper row."""
+    def __init__(self, bounds: Array, inside: Array, region: Array, continuous: Array) -> None:
+        """The boxes have a lower and an upper row. `inside` is as far as a point may go."""
         nearest, farthest = np.sort(np.abs(bounds), axis=0)
         # A bound such as 1e-300 stands for 0, and says nothing of the variable's scale.
         is_from_zero = nearest <= 1e-15 * farthest
@@ -34,7 +34,7 @@ class Scales:
         self._shift = np.where(self._is_log & is_from_zero, RULES.zero_shift * farthest, 0.0)
         self._origin, high = self._warped(region)
         self._width = np.where(high != self._origin, high - self._origin, 1.0)
-        self.lower, self.upper = self.encode(bounds)
+        self.lower, self.upper = self.encode(inside)
 
     def encode(self, points: Array) -> Array:
         return (self._warped(points) - self._origin) / self._width

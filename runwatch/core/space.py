@@ -117,6 +117,5 @@ class Space:
         )
 
     def _scales(self, may_be_log: Array) -> Scales:
-        scales = Scales(np.array([self.lower, self.upper]), np.array(self.start), may_be_log)
-        scales.lower, scales.upper = scales.encode(self._inside)
-        return scales
+        bounds = np.array([self.lower, self.upper])
+        return Scales(bounds, self._inside, np.array(self.start), may_be_log)
