@@ -11,7 +11,7 @@ from benchmarks.league.runs import budget_for
 from benchmarks.league.suites import Fixture, fixtures
 from runwatch import report, watch
 
-_SEEDS = {"applied-test": 3, "grainy-test": 3, "cec2014-10": 2}
+_SEEDS = {"applied-test": 3, "grainy-test": 3, "loose-test": 3, "cec2014-10": 2}
 
 
 def _outcome(fixture: Fixture, preset: str, seed: int) -> dict:

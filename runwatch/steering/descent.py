@@ -12,6 +12,7 @@ from runwatch.core.state import RunState
 from runwatch.model.rules import RULES
 from runwatch.steering.job import Job, Results, as_job
 from runwatch.steering.leg import Leg
+from runwatch.steering.plateau import Plateau
 from runwatch.steering.quasi_newton import MOST_MISSES
 from runwatch.steering.slopes import Surface
 
@@ -71,12 +72,30 @@ class _Descent:
         self._tally = run.tallies["descent"]
         self._has_looked = self._tally.is_grainy is False
         self._refined, self._record = run.refined, run.record
+        self._record_position = run.record_position
         self._tolerance = run.tolerance() or 0.0
         self._values: list[float] = []
         self._leg_began = self._jammed = self._tries = 0
         self._jammed_at = -math.inf
 
     def solve(self) -> Outcome:
+        outcome = self._descend()
+        if outcome in ("optimum", "kink") and self._leaves_a_plateau():
+            self._surface.origin = self._surface.best[0]
+            self._values.clear()
+            return self._descend()
+        return outcome
+
+    def _leaves_a_plateau(self) -> bool:
+        """Looks only if the record was set elsewhere, and this descent has tied with it."""
+        surface, twin, space = self._surface, self._record_position, self._run.space
+        assert space is not None
+        tolerance = 2 * self._tolerance
+        if twin is None or abs(surface.best[1] - self._record) > tolerance:
+            return False
+        return Plateau(surface, tolerance).leave(surface.free_part(space.scales.encode(twin)))
+
+    def _descend(self) -> Outcome:
         surface = self._surface
         first, _ = surface.at(surface.origin)
         if first == math.inf:

@@ -102,7 +102,10 @@ class Distribution:
         self.covariance += (steps.T * (self._c_mu * weights)) @ steps
         if self.age % self._decompose_every == 0:
             variances, axes = np.linalg.eigh(self.covariance)
-            self._root = (axes * np.sqrt(np.maximum(variances, 1e-20 * variances[-1]))) @ axes.T
+            floored = np.maximum(variances, 1e-20 * variances[-1])
+            self._root = (axes * np.sqrt(floored)) @ axes.T
+            if variances[0] < 0:  # Left to itself, this rounding error would grow.
+                self.covariance = (axes * floored) @ axes.T
 
 
 def evolve(

@@ -19,6 +19,8 @@ MOST_MISSES = 10
 _MOST_TRIES = 20
 _MOST_CHANGE = 4
 """The factor by which a step may differ from the one tried before."""
+_SAME_PARABOLA = 0.2
+"""Two long steps that foresee a bottom this alike are trusted, however far back it lies."""
 _MOST_PIVOTS = 40
 """A step that is cut short after this many still leads down."""
 
@@ -57,13 +59,16 @@ def _search_line(
     lower: Array,
     upper: Array,
 ) -> Array | None:
-    too_short, too_long = 0.0, math.inf
+    too_short, too_long, bottom = 0.0, math.inf, math.inf
     length = min(1.0, RULES.longest_step / np.abs(step).max())
     for tries in range(1, _MOST_TRIES):
         place = np.minimum(np.maximum(aim := start + length * step, lower), upper)
         share = (objective.value(place) - value) / (length * slope)
         if not share >= RULES.enough_gain:
-            too_long, factor = length, max(0.5 / (1 - share), 1 / _MOST_CHANGE)
+            too_long, factor, foreseen = length, 0.5 / (1 - share), bottom
+            bottom = length * factor
+            if not math.isclose(bottom, foreseen, rel_tol=_SAME_PARABOLA):
+                factor = max(factor, 1 / _MOST_CHANGE)
             if not too_short and tries >= MOST_MISSES:
                 break
         else:

@@ -1,4 +1,4 @@
-"""Versions of a family that give a local descent nothing to hold on to."""
+"""Versions of a family that mislead a local descent, or give it nothing to hold on to."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -75,6 +75,30 @@ def solved_to_a_millionth(exact: Objective, points: Array) -> Array:
     """An inner solver leaves an error, which is the same at the same point."""
     errors = np.array([zlib.crc32(point.tobytes()) / 2**31 - 1 for point in points])
     return exact(points) * (1 + 1e-6 * errors)
+
+
+def widened(base: Family) -> Family:
+    """Bounds as by someone who knows only the signs: each a factor of ten further out."""
+
+    def change(problem: Problem) -> Problem:
+        lower, upper = problem.lower, problem.upper
+        return replace(
+            problem,
+            lower=np.minimum(lower / 10, lower * 10),
+            upper=np.maximum(upper / 10, upper * 10),
+        )
+
+    return altered(base, change)
+
+
+def mirrored(base: Family) -> Family:
+    """Bounds as by someone who knows only the sizes: three times as far out, on both sides of 0."""
+
+    def change(problem: Problem) -> Problem:
+        farthest = 3 * np.maximum(np.abs(problem.lower), np.abs(problem.upper))
+        return replace(problem, lower=-farthest, upper=farthest)
+
+    return altered(base, change)
 
 
 def snapped(base: Family, steps: int) -> Family:

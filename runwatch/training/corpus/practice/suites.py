@@ -24,6 +24,7 @@ from runwatch.training.corpus.practice.awkward import (
     grainy,
     in_single_precision,
     in_six_digits,
+    mirrored,
     noisy,
     penalised,
     printed,
@@ -31,6 +32,7 @@ from runwatch.training.corpus.practice.awkward import (
     solved_to_a_millionth,
     walled,
     whole,
+    widened,
 )
 from runwatch.training.corpus.practice.family import Family
 from runwatch.training.corpus.practice.rugged import RUGGED
@@ -167,13 +169,26 @@ def _grainy(applied_suite: dict[str, Family]) -> dict[str, Family]:
     return {f"{kind}-{name}": grainy(applied_suite[name], kinds[kind]) for name, kind in chosen}
 
 
+def _loose(applied_suite: dict[str, Family]) -> dict[str, Family]:
+    """The fits, with bounds that are far too generous in either of two ways."""
+    fits = {module.__name__ for module in (curves, measurements, likelihoods)}
+    return {
+        f"{loosen.__name__}-{name}": loosen(family)
+        for loosen in (widened, mirrored)
+        for name, family in applied_suite.items()
+        if family.__module__ in fits
+    }
+
+
 SUITES: dict[str, dict[str, Family]] = {
     "applied-validation": _APPLIED_VALIDATION,
     "rugged-validation": RUGGED,
     "awkward-validation": _AWKWARD_VALIDATION,
     "kinked-validation": _KINKED_VALIDATION,
     "grainy-validation": _grainy(_APPLIED_VALIDATION),
+    "loose-validation": _loose(_APPLIED_VALIDATION),
     "applied-test": _APPLIED_TEST,
     "awkward-test": _AWKWARD_TEST,
     "grainy-test": _grainy(_APPLIED_TEST),
+    "loose-test": _loose(_APPLIED_TEST),
 }
