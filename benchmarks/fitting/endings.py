@@ -23,7 +23,7 @@ from benchmarks.fitting.common import (
     validation_fixtures,
 )
 from benchmarks.league.runs import budget_for
-from benchmarks.league.suites import Fixture
+from benchmarks.league.suites import Fixture, fixtures
 from runwatch import Action, RunState, report, watch
 from runwatch.policies._evidence import ENDINGS_FILE, Ending, Evidence, gather
 
@@ -145,8 +145,9 @@ def _held_out(courses: list[Course], seeds: int, risks: list[float]) -> np.ndarr
 
 def main(seeds: int = 8, jobs: int = -1) -> None:
     endings, rows = {}, []
+    problems = [*validation_fixtures(), *fixtures("loose-validation")]
     for preset in STEERING:
-        tasks = product(validation_fixtures(), [preset], range(seeds))
+        tasks = product(problems, [preset], range(seeds))
         courses = [Course(**found) for found in cached("endings", _course, tasks, jobs)]
         ending = fit(courses, seeds)
         rates = _held_out(courses, seeds, ending.risks)
