@@ -18,7 +18,7 @@ from runwatch.policies._restart import heading_for
 ENDINGS_FILE = shipped("steering") / "endings.json"
 _FEWEST_VARIABLES = 4
 """Too few of the problems behind the weights are smaller to trust them there."""
-OPEN_SHARE = 0.2
+OPEN_SHARE = 0.5
 """Of the risk, where the optimum may lie beyond the start region. The thresholds were calibrated
 in boxes that hold it. `benchmarks.fitting.open_spaces` chose this.
 """

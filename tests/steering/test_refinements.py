@@ -122,7 +122,7 @@ def test_a_crawl_along_a_penalty_is_never_called_an_optimum_short_of_its_end(see
 def test_descents_that_a_steep_penalty_halts_are_not_taken_for_the_answer(weight, seed):
     solve = watch(differential_evolution, "fast", budget=15_000)
     result = solve(lambda x: x.sum() + weight * max(x @ x - 3, 0), BOX * 3, rng=seed)
-    assert (result.fun, result.nfev < 12_000) == (pytest.approx(-3, abs=1e-4), True)
+    assert (result.fun, report(result).reason) == (pytest.approx(-3, abs=1e-4), Reason.CONVERGED)
 
 
 @given(st.integers(1, 8), st.integers(0, 999))
